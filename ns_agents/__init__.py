@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from ns_agents.base import Agent, Tunable
+from ns_agents.core.agent import Agent, Tunable
+from ns_agents.core.record import Run
+from ns_agents.core.run import run
 from ns_agents.planning.returns import return_distribution
-from ns_agents.recording import Run
 from ns_agents.registry import AGENTS, agent_class, make, names
-from ns_agents.running import run
 
 __all__ = [
     "Agent",

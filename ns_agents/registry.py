@@ -8,14 +8,14 @@ import gymnasium as gym
 from ns_envs import NonStationaryMDP, checks
 
 AGENTS = {
-    "random": "ns_agents.random_play:RandomAgent",
+    "random": "ns_agents.reference.random_play:RandomAgent",
     "tracker": "ns_agents.tracker.agent:Tracker",
-    "oracle": "ns_agents.planning.oracle:Oracle",
-    "ns-nac": "ns_agents.ns_nac:NSNAC",
-    "linear-ns-nac": "ns_agents.linear_ns_nac:LinearNSNAC",
-    "borl-ns-nac": "ns_agents.borl_ns_nac:BORLNSNAC",
-    "q-learning": "ns_agents.q_learning:QLearning",
-    "restart-q-ucb": "ns_agents.restart_q_ucb:RestartQUCB",
+    "oracle": "ns_agents.reference.oracle:Oracle",
+    "ns-nac": "ns_agents.model_free.ns_nac:NSNAC",
+    "linear-ns-nac": "ns_agents.model_free.linear_ns_nac:LinearNSNAC",
+    "borl-ns-nac": "ns_agents.model_free.borl_ns_nac:BORLNSNAC",
+    "q-learning": "ns_agents.model_free.q_learning:QLearning",
+    "restart-q-ucb": "ns_agents.model_free.restart_q_ucb:RestartQUCB",
     "sw-ucrl2-cw": "ns_agents.ucrl.sw_ucrl2_cw:SWUCRL2CW",
     "borl": "ns_agents.ucrl.borl:BORL",
     "ucrl2": "ns_agents.ucrl.ucrl2:UCRL2",
@@ -27,11 +27,11 @@ AGENTS = {
     "rats": "ns_agents.planning.planners:RATS",
     "dp-snapshot": "ns_agents.planning.planners:DPSnapshot",
     "dp-nsmdp": "ns_agents.planning.planners:DPNSMDP",
-    "ppo": "ns_agents.sb3:PPOAgent",
-    "a2c": "ns_agents.sb3:A2CAgent",
-    "dqn": "ns_agents.sb3:DQNAgent",
-    "ppo-restart": "ns_agents.sb3:RestartPPOAgent",
-    "dqn-window": "ns_agents.sb3:WindowDQNAgent",
+    "ppo": "ns_agents.deep.sb3:PPOAgent",
+    "a2c": "ns_agents.deep.sb3:A2CAgent",
+    "dqn": "ns_agents.deep.sb3:DQNAgent",
+    "ppo-restart": "ns_agents.deep.sb3:RestartPPOAgent",
+    "dqn-window": "ns_agents.deep.sb3:WindowDQNAgent",
 }
 
 
@@ -55,7 +55,7 @@ def make(name: str | type, env: gym.Env, seed: int = 0, **params: Any) -> Any:
             'or from a model with gym.make("ns_envs/Tabular-v0", mdp=model).'
         )
     if is_sb3(cls):
-        from ns_agents.sb3 import SB3Agent
+        from ns_agents.deep.sb3 import SB3Agent
 
         return SB3Agent(env, seed, algorithm=cls, **params)
     return cls(env, seed=seed, **params)

@@ -4,9 +4,8 @@ import importlib
 from typing import Any
 
 from ns_envs import wrappers
-from ns_envs.average_reward import solve_average_reward
 from ns_envs.env import NonStationaryEnv
-from ns_envs.mdp import NonStationaryMDP
+from ns_envs.model.mdp import NonStationaryMDP
 from ns_envs.registration import env_ids
 from ns_envs.rendering import plot
 from ns_envs.schedules import (
@@ -25,6 +24,7 @@ from ns_envs.schedules import (
     Steps,
     Uniform,
 )
+from ns_envs.solvers.average_reward import solve_average_reward
 from ns_envs.traces import load_trace
 
 __all__ = [

@@ -9,19 +9,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ns_envs import arrays, checks
-from ns_envs.average_reward import Snapshot
+from ns_envs import checks
 from ns_envs.episodic import optimal_values
 from ns_envs.gains import optimal_plans, refuse_terminal_states
-from ns_envs.mdp import NonStationaryMDP
-from ns_envs.reachability import reachable_states
+from ns_envs.model import inputs
+from ns_envs.model.mdp import NonStationaryMDP
+from ns_envs.model.sources import time_blocks
 from ns_envs.solvers import diameter as travel
+from ns_envs.solvers.average_reward import Snapshot
 from ns_envs.solvers.chains import Chain
 from ns_envs.solvers.induction import Induction
 from ns_envs.solvers.lanes import LANES
 from ns_envs.solvers.paths import path_of
 from ns_envs.solvers.propagation import propagate
-from ns_envs.sources import time_blocks
 
 
 class PolicyValue(NamedTuple):
@@ -54,7 +54,7 @@ def mixing_rate(mdp: NonStationaryMDP, policy: Any, t: int = 0) -> float:
 
     It covers the states that the model can reach, and is 1 for a periodic or multichain policy.
     """
-    states = np.flatnonzero(reachable_states(mdp))
+    states = np.flatnonzero(mdp.reachable)
     return _chain(_snapshot(mdp, t).within(states), _probabilities(mdp, policy)[states]).mixing_rate()
 
 
@@ -63,7 +63,7 @@ def diameter(mdp: NonStationaryMDP, t: int = 0) -> float:
 
     It is infinite if one cannot reach another at t, and past 1e240.
     """
-    return travel.diameter(_snapshot(mdp, t).within(np.flatnonzero(reachable_states(mdp))))
+    return travel.diameter(_snapshot(mdp, t).within(np.flatnonzero(mdp.reachable)))
 
 
 def clairvoyant_optimum(mdp: NonStationaryMDP) -> float:
@@ -137,9 +137,9 @@ def _chain(snapshot: Snapshot, policy: np.ndarray) -> Chain:
 
 
 def _probabilities(mdp: NonStationaryMDP, policy: Any) -> np.ndarray:
-    given, shape = arrays.numbers("policy", policy), (mdp.n_states, mdp.n_actions)
+    given, shape = inputs.numbers("policy", policy), (mdp.n_states, mdp.n_actions)
     if given.shape == shape:
-        return arrays.distributions(given, lambda state: f"policy[{state}]")
+        return inputs.distributions(given, lambda state: f"policy[{state}]")
     if given.shape != shape[:1]:
         raise ValueError(f"policy has shape {given.shape}: give {shape[0]} actions or {shape} probabilities.")
     actions = [checks.integer(f"policy[{s}]", a, 0, mdp.n_actions - 1) for s, a in enumerate(given.tolist())]

@@ -11,10 +11,10 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
 from ns_envs import checks
-from ns_envs.jit import Box, bind, kernel, packer
-from ns_envs.mdp import NonStationaryMDP
-from ns_envs.rng import stream_from
-from ns_envs.sampling import CURSOR, NO_ACTION, restart, take_step
+from ns_envs.kernels.jit import Box, bind, kernel, packer
+from ns_envs.kernels.rng import stream_from
+from ns_envs.kernels.sampling import CURSOR, NO_ACTION, restart, take_step
+from ns_envs.model.mdp import NonStationaryMDP
 
 Outcome = tuple[int, float, bool, bool, int, float]  # state, reward, terminated, truncated, t, mean reward
 NOT_READY = -1  # in place of a state: the clock has left the loaded block, or a reset is needed

@@ -1,16 +1,14 @@
 """The optimum of an episode: H undiscounted steps in the model frozen at its start. Terminals are worth 0."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ns_envs import checks
+from ns_envs.model.base import Model
 from ns_envs.solvers.induction import Induction
 from ns_envs.solvers.lanes import LANES
 from ns_envs.solvers.paths import path_of
-
-if TYPE_CHECKING:
-    from ns_envs.mdp import NonStationaryMDP
 
 GROUP_CELLS = 2**18  # episodes by states that are solved together,
 GROUP_STEPS = 2**14  # within this many steps
@@ -24,7 +22,7 @@ class Stages(NamedTuple):
     policy: np.ndarray  # (n, H, S) int32
 
 
-def optimal_values(mdp: "NonStationaryMDP", times: Any, states: Any) -> np.ndarray:
+def optimal_values(mdp: Model, times: Any, states: Any) -> np.ndarray:
     """The optimal H-step value of each of `states`, in the episode that holds the matching time."""
     length = _episode_length(mdp)
     size = max(1, min(GROUP_CELLS // mdp.n_states, max(GROUP_STEPS // length, LANES), mdp.source.block_steps))
@@ -50,7 +48,7 @@ def optimal_values(mdp: "NonStationaryMDP", times: Any, states: Any) -> np.ndarr
     return values
 
 
-def optimal_stages(mdp: "NonStationaryMDP", times: Any) -> Stages:
+def optimal_stages(mdp: Model, times: Any) -> Stages:
     """The optimal values and actions at every stage of the episodes that hold `times`."""
     times = np.atleast_1d(mdp.model_times(times))
     cells = (len(times) + LANES) * (_episode_length(mdp) + 1) * mdp.n_states
@@ -60,13 +58,13 @@ def optimal_stages(mdp: "NonStationaryMDP", times: Any) -> Stages:
     return Stages._make(map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _episode_length(mdp: "NonStationaryMDP") -> int:
+def _episode_length(mdp: Model) -> int:
     if not mdp.episode_length:
         raise ValueError("This model has no episodes of fixed length: build it with episode_length=H.")
     return mdp.episode_length
 
 
-def _solve(mdp: "NonStationaryMDP", times: np.ndarray, every_stage: bool) -> Stages:
+def _solve(mdp: Model, times: np.ndarray, every_stage: bool) -> Stages:
     block, length = mdp.block(times), _episode_length(mdp)
     place, path = path_of(block)
     n, stages = len(path.run_end), length * every_stage

@@ -4,25 +4,22 @@ Every answer is certified: see `ns_envs.solvers.windows`. Ranges are cut at mult
 length and each piece is solved from a cold start, so no answer depends on what was asked before.
 """
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ns_envs import checks
-from ns_envs.average_reward import Snapshot, policy_iteration
-from ns_envs.reachability import reachable_states
-from ns_envs.solvers.driver import Solver
+from ns_envs.model.base import Model
+from ns_envs.solvers.average_reward import Snapshot, policy_iteration
+from ns_envs.solvers.driver import GainSolver
 from ns_envs.solvers.elimination import good_ordering
 from ns_envs.solvers.windows import ROUNDING, TOLERANCE, Plans
 
-if TYPE_CHECKING:
-    from ns_envs.mdp import NonStationaryMDP
-
 CACHED_PIECES = 512  # of at most 8,192 gains each: 32 MB
-PLAN_CELLS = 2**20  # times by states in the answer of `plans_around`
+PLAN_CELLS = 2**20  # times by states that are solved together
 
 
-def optimal_gains(mdp: "NonStationaryMDP", start: int, stop: int) -> np.ndarray:
+def optimal_gains(mdp: Model, start: int, stop: int) -> np.ndarray:
     """J*_t from `start` up to `stop`."""
     refuse_terminal_states(mdp)
     checks.fits_in_memory(f"{stop - start:,} gains", 8 * (stop - start), "Ask for a range at a time.")
@@ -36,7 +33,7 @@ def optimal_gains(mdp: "NonStationaryMDP", start: int, stop: int) -> np.ndarray:
     return gains
 
 
-def optimal_plans(mdp: "NonStationaryMDP", times: Any, bias: bool = False) -> Plans:
+def optimal_plans(mdp: Model, times: Any, bias: bool = False) -> Plans:
     """At each of `times`: J*_t, an optimal action in each state and, if asked for, the optimal bias.
 
     The bias is zero in the first start state; without `bias` it has no columns. States that can never be
@@ -49,32 +46,19 @@ def optimal_plans(mdp: "NonStationaryMDP", times: Any, bias: bool = False) -> Pl
         f"Plans for {n:,} times", n * width * (4 + 8 * bias), "Ask for fewer times at once."
     )
     plans = Plans(np.empty(n), np.empty((n, width), np.int32), np.empty((n, width * bias)))
-    steps = _plan_steps(mdp)
+    steps = max(1, min(mdp.source.block_steps, PLAN_CELLS // mdp.n_states, mdp.horizon))
     for first in range(0, n, steps):
         for whole, part in zip(plans, _solve(mdp, times[first : first + steps], True, bias), strict=True):
             whole[first : first + steps] = part
     if bias:
-        reachable = reachable_states(mdp)
+        reachable = mdp.reachable
         plans.bias[:] -= plans.bias[:, np.flatnonzero(mdp.start)[:1]]
         if not reachable.all():
             plans.bias[:, ~reachable] = plans.bias[:, reachable].min(axis=1, keepdims=True)
     return plans
 
 
-def plans_around(mdp: "NonStationaryMDP", t: int, bias: bool = False) -> tuple[int, Plans]:
-    """(first time, plans) for a bounded range of consecutive times that includes t. The last one is kept."""
-    steps = _plan_steps(mdp)
-    first = t - t % steps
-    if mdp.cache.get("plans", (None,))[0] != (first, bias):
-        mdp.cache["plans"] = (first, bias), optimal_plans(mdp, np.arange(first, first + steps), bias)
-    return first, mdp.cache["plans"][1]
-
-
-def _plan_steps(mdp: "NonStationaryMDP") -> int:
-    return max(1, min(mdp.source.block_steps, PLAN_CELLS // mdp.n_states, mdp.horizon))
-
-
-def refuse_terminal_states(mdp: "NonStationaryMDP") -> None:
+def refuse_terminal_states(mdp: Model) -> None:
     if mdp.terminal.any():
         raise ValueError(
             "This model has terminal states, so it has no long-run gain. "
@@ -82,7 +66,7 @@ def refuse_terminal_states(mdp: "NonStationaryMDP") -> None:
         )
 
 
-def _piece(mdp: "NonStationaryMDP", start: int, stop: int) -> np.ndarray:
+def _piece(mdp: Model, start: int, stop: int) -> np.ndarray:
     pieces = mdp.cache.setdefault("gains", {})  # the least recently used comes first
     gains = pieces.pop((start, stop), None)
     if gains is None:
@@ -93,12 +77,12 @@ def _piece(mdp: "NonStationaryMDP", start: int, stop: int) -> np.ndarray:
     return gains
 
 
-def _solve(mdp: "NonStationaryMDP", times: np.ndarray, policy: bool, bias: bool) -> Plans:
-    states = np.flatnonzero(reachable_states(mdp))
+def _solve(mdp: Model, times: np.ndarray, policy: bool, bias: bool) -> Plans:
+    states = np.flatnonzero(mdp.reachable)
     if "ordering" not in mdp.cache:
         mdp.cache["ordering"] = good_ordering(mdp.moves, states)
     block = mdp.block(times)
-    solver = Solver(block, mdp.cache["ordering"], policy, bias)
+    solver = GainSolver(block, mdp.cache["ordering"], policy, bias)
     while (row := solver.run()) is not None:
         frame = int(np.searchsorted(solver.row_of_frame, row))
         snapshot = Snapshot.of(block, frame).within(states)

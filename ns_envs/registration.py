@@ -6,7 +6,7 @@ from typing import Any
 import gymnasium as gym
 
 from ns_envs.env import NonStationaryEnv
-from ns_envs.mdp import NonStationaryMDP
+from ns_envs.model.mdp import NonStationaryMDP
 
 NAMESPACE = "ns_envs"
 

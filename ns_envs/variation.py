@@ -6,17 +6,15 @@ is a multiple of the last one measured is not measured again.
 """
 
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ns_envs import transport
-from ns_envs.jit import kernel
-from ns_envs.sources import time_blocks
-from ns_envs.tables import Block, Tables, n_components
-
-if TYPE_CHECKING:
-    from ns_envs.mdp import NonStationaryMDP
+from ns_envs.kernels.jit import kernel
+from ns_envs.model.base import Model
+from ns_envs.model.sources import time_blocks
+from ns_envs.model.tables import Block, Tables, n_components
+from ns_envs.solvers import transport
 
 ROUNDING = 1e-15  # differences that miss being proportional by this share of a frame count as proportional
 
@@ -46,14 +44,14 @@ class Changes(NamedTuple):
     transition: np.ndarray
 
 
-def variation_budget(mdp: "NonStationaryMDP") -> Budget:
+def variation_budget(mdp: Model) -> Budget:
     if "budget" not in mdp.cache:
         total = sum((np.sum(part, axis=1) for part in _all_changes(mdp, False)), np.zeros(2))
         mdp.cache["budget"] = Budget(*total.tolist())
     return mdp.cache["budget"]
 
 
-def lipschitz_constants(mdp: "NonStationaryMDP") -> LipschitzConstants:
+def lipschitz_constants(mdp: Model) -> LipschitzConstants:
     if "lipschitz" not in mdp.cache:
         largest = np.zeros(2)
         for part in _all_changes(mdp, True):
@@ -62,7 +60,7 @@ def lipschitz_constants(mdp: "NonStationaryMDP") -> LipschitzConstants:
     return mdp.cache["lipschitz"]
 
 
-def changes(mdp: "NonStationaryMDP", times: Any, wasserstein: bool = False) -> Changes:
+def changes(mdp: Model, times: Any, wasserstein: bool = False) -> Changes:
     """The largest change in r, and in a row of P, from each of `times` to the next of them.
 
     Rows are compared in L1 norm, or in W1 distance under the model's metric if `wasserstein`.
@@ -79,13 +77,13 @@ def changes(mdp: "NonStationaryMDP", times: Any, wasserstein: bool = False) -> C
     return result
 
 
-def _all_changes(mdp: "NonStationaryMDP", wasserstein: bool) -> Iterator[Changes]:
+def _all_changes(mdp: Model, wasserstein: bool) -> Iterator[Changes]:
     period = mdp.episode_length or 1
     for periods in time_blocks(0, mdp.horizon // period - 1, max(mdp.source.block_steps - 1, 1)):
         yield changes(mdp, np.append(periods, periods[-1] + 1) * period, wasserstein)
 
 
-def _reward_changes(mdp: "NonStationaryMDP", block: Block) -> np.ndarray:
+def _reward_changes(mdp: Model, block: Block) -> np.ndarray:
     tables, frames = block
     basis = _memoised(mdp, "reward basis", tables, lambda: _reward_basis(tables))
     index, value = frames.term, frames.coefficient
@@ -101,7 +99,7 @@ def _reward_changes(mdp: "NonStationaryMDP", block: Block) -> np.ndarray:
     return _sizes(index, value, measure)
 
 
-def _transition_changes(mdp: "NonStationaryMDP", block: Block, wasserstein: bool) -> np.ndarray:
+def _transition_changes(mdp: Model, block: Block, wasserstein: bool) -> np.ndarray:
     tables, frames = block
     geometry = mdp.coordinates if mdp.given_metric is None else mdp.given_metric
     if not wasserstein:
@@ -121,7 +119,7 @@ def _transition_changes(mdp: "NonStationaryMDP", block: Block, wasserstein: bool
     return sizes / 2 if wasserstein and geometry is None else sizes  # W1 under the 0/1 metric is half of L1
 
 
-def _memoised(mdp: "NonStationaryMDP", name: str, tables: Tables, prepare: Callable[[], Any]) -> Any:
+def _memoised(mdp: Model, name: str, tables: Tables, prepare: Callable[[], Any]) -> Any:
     """`prepare()`, kept in the model's cache for as long as its tables stay the same object."""
     if mdp.cache.get(name, (None,))[0] is not tables:
         mdp.cache[name] = tables, prepare()
@@ -166,7 +164,7 @@ def _reward_basis(tables: Tables) -> np.ndarray:
     return np.ascontiguousarray(np.vstack([parts[0][:, pairs], payoffs[:, tables.row_of.ravel()[pairs]]]))
 
 
-def _distinct_rows(mdp: "NonStationaryMDP", tables: Tables, keep_distances: bool) -> np.ndarray:
+def _distinct_rows(mdp: Model, tables: Tables, keep_distances: bool) -> np.ndarray:
     """One row of each pattern, the most spread out first.
 
     Two rows share a pattern if renaming the next states, or else translating them, makes them equal.

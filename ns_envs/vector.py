@@ -11,11 +11,11 @@ from gymnasium.vector.utils import batch_space
 
 from ns_envs import checks
 from ns_envs.env import NonStationaryEnv, checked_index, requested_clock
-from ns_envs.jit import bind
-from ns_envs.mdp import NonStationaryMDP
+from ns_envs.kernels.batch import NONE, new_batch, pack_for_step, restart_masked, step_page
+from ns_envs.kernels.jit import bind
+from ns_envs.kernels.rng import stream_from
+from ns_envs.model.mdp import NonStationaryMDP
 from ns_envs.registration import build_mdp
-from ns_envs.rng import stream_from
-from ns_envs.vector_kernels import NONE, new_batch, pack_for_step, restart_masked, step_page
 
 _BYTES_PER_COPY = 200
 

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 from ns_envs.checks import require
 
 if TYPE_CHECKING:
-    from ns_bench.listing import list_agents, list_envs
-    from ns_bench.reporting import load, report
+    from ns_bench.output.listing import list_agents, list_envs
+    from ns_bench.output.reporting import load, report
+    from ns_bench.results.stats import improvement, leaderboard, summary
     from ns_bench.runner import run
-    from ns_bench.stats import improvement, leaderboard, summary
     from ns_bench.tuning import tune
 
 __all__ = [
@@ -25,10 +25,10 @@ __all__ = [
 
 # Imported on first use, so that workers start without pandas and a missing extra is explained.
 _HOMES = {
-    "listing": ("list_agents", "list_envs"),
-    "reporting": ("load", "report"),
+    "output.listing": ("list_agents", "list_envs"),
+    "output.reporting": ("load", "report"),
     "runner": ("run",),
-    "stats": ("improvement", "leaderboard", "summary"),
+    "results.stats": ("improvement", "leaderboard", "summary"),
     "tuning": ("tune",),
 }
 

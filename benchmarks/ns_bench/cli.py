@@ -11,9 +11,11 @@ from pathlib import Path
 from typing import Any
 
 import ns_bench
-from ns_bench import catalogue, stats, tables, terminal
-from ns_bench.experiment import SUITES, read
-from ns_bench.results import Results
+from ns_bench.experiment import catalogue
+from ns_bench.experiment.description import SUITES, read
+from ns_bench.output import tables, terminal
+from ns_bench.results import stats
+from ns_bench.results.runs import Results
 from ns_bench.runner import execute
 from ns_envs import checks
 

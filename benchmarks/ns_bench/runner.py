@@ -11,13 +11,15 @@ from typing import Any
 import filelock
 import pandas as pd
 
-from ns_bench import manifest, results, terminal
-from ns_bench.experiment import Description, Experiment, Seeds, read
-from ns_bench.jobs import Job
-from ns_bench.plan import Plan
-from ns_bench.pool import open_pool
-from ns_bench.reporting import check_folder, write_report
-from ns_bench.store import Store, write_atomically
+from ns_bench.execution.jobs import Job
+from ns_bench.execution.pool import open_pool
+from ns_bench.experiment.description import Description, Experiment, Seeds, read
+from ns_bench.experiment.plan import Plan
+from ns_bench.output import terminal
+from ns_bench.output.reporting import check_folder, write_report
+from ns_bench.results import manifest
+from ns_bench.results import runs as results
+from ns_bench.results.store import Store, write_atomically
 
 
 def run(

@@ -14,13 +14,14 @@ import pandas as pd
 import tomli_w
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
-from ns_bench import catalogue, terminal
-from ns_bench.experiment import Description, Entry, Experiment, read
-from ns_bench.manifest import Pair
-from ns_bench.plan import Plan
-from ns_bench.pool import Pool, open_pool
-from ns_bench.results import Results
-from ns_bench.store import Row, write_atomically
+from ns_bench.execution.pool import Pool, open_pool
+from ns_bench.experiment import catalogue
+from ns_bench.experiment.description import Description, Entry, Experiment, read
+from ns_bench.experiment.plan import Plan
+from ns_bench.output import terminal
+from ns_bench.results.manifest import Pair
+from ns_bench.results.runs import Results
+from ns_bench.results.store import Row, write_atomically
 from ns_envs import checks
 
 FIRST_TUNING_SEED = 1_000_000

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import uintp
 
-from ns_envs.jit import hot
+from ns_envs.kernels.jit import hot
 
 TIE = 1e-12
 

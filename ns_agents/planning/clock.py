@@ -7,11 +7,11 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from ns_agents.base import model_of
-from ns_agents.loop import CompiledAgent
+from ns_agents.core.agent import model_of
+from ns_agents.core.compiled import CompiledAgent
 from ns_envs import NonStationaryMDP, checks
 from ns_envs.env import checked_index
-from ns_envs.jit import hot, scalars
+from ns_envs.kernels.jit import hot, scalars
 
 STRETCH_CELLS = 2**20  # steps in a stretch times states
 COMPARED_TIMES = 8

@@ -10,8 +10,8 @@ import numpy as np
 from numpy import uintp
 
 from ns_envs import NonStationaryMDP, checks
-from ns_envs.jit import hot
-from ns_envs.tables import Block, certain_reward, expected_payoff
+from ns_envs.kernels.jit import hot
+from ns_envs.model.tables import Block, certain_reward, expected_payoff
 
 ONE = uintp(1)  # indices are unsigned throughout, which spares numba's test for negative ones
 NEVER = -1

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from ns_envs import NonStationaryMDP
-from ns_envs.jit import hot
-from ns_envs.tables import Block, certain_reward, expected_payoff
+from ns_envs.kernels.jit import hot
+from ns_envs.model.tables import Block, certain_reward, expected_payoff
 
 SETTLED = 1e-13  # backward induction stops early once no value moves by more than this
 

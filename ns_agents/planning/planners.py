@@ -5,14 +5,14 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from ns_agents.loop import compile_agent
+from ns_agents.core.compiled import compile_agent
 from ns_agents.planning import leaves
 from ns_agents.planning.clock import ModelAgent, observe
 from ns_agents.planning.graph import graph_of
-from ns_agents.planning.search import SearchMemory, Settings, Stretch, act, new_work
+from ns_agents.planning.search import SearchMemory, SearchSettings, Stretch, act, new_work
 from ns_envs import NonStationaryMDP, checks
-from ns_envs.sources import Functions, Mixture, Snapshots
-from ns_envs.tables import Block
+from ns_envs.model.sources import Functions, Mixture, Snapshots
+from ns_envs.model.tables import Block
 
 MAX_DEPTH = 1000
 BIAS_ERROR = 1e-7  # more than a solved bias can miss its fixed point by, for each unit of its span
@@ -89,8 +89,8 @@ class Planner(ModelAgent):
         stretch = Stretch(first, block, snapshot, search, levels, np.cumsum(new_leaf) - 1, values, safe_lead)
         return SearchMemory(self._clock, self._settings, self._graph, stretch, self._work)
 
-    def _search_settings(self) -> Settings:
-        return Settings(
+    def _search_settings(self) -> SearchSettings:
+        return SearchSettings(
             depth=self.depth,
             discount=leaves.discount_of(self.mdp),
             lipschitz_p=0.0,
@@ -128,10 +128,9 @@ class Planner(ModelAgent):
         The optimal bias is a fixed point of the snapshot's backup, so depth adds only what the adversary
         takes: at each level, at most its radius times the steepest slope of a child's worth.
         """
-        from ns_envs.reachability import reachable_states  # it loads scipy
 
         fixed_point = self.leaf == "optimal" and self.told == "snapshot" and leaves.is_continuing(self.mdp)
-        if not fixed_point or not reachable_states(self.mdp).all():
+        if not fixed_point or not self.mdp.reachable.all():
             return np.full(len(bias), np.inf)
         span = np.ptp(bias, axis=1) + np.abs(block.frames.price[frames]) * np.ptp(block.tables.payoff)
         radii = self._settings.lipschitz_p * self.depth * (self.depth - 1) / 2
@@ -175,7 +174,7 @@ class RATS(Planner):
         self.lipschitz_p, self.lipschitz_r, self.adversary = lipschitz_p, lipschitz_r, adversary
         super().__init__(env, seed, **planner)
 
-    def _search_settings(self) -> Settings:
+    def _search_settings(self) -> SearchSettings:
         mdp = self.mdp
         self.adversary = _option("adversary", self.adversary, ["exact", "closed-form"], self.paper)
         if self.lipschitz_p is None:

@@ -6,12 +6,12 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from ns_agents.base import model_of
+from ns_agents.core.agent import model_of
 from ns_agents.planning.clock import ModelAgent
 from ns_agents.planning.leaves import changed, is_continuing, steps_left
 from ns_envs import NonStationaryMDP, checks
 from ns_envs.env import requested_clock
-from ns_envs.tables import certain_reward
+from ns_envs.model.tables import certain_reward
 
 DECIMALS = 12  # returns that agree to this many decimals are one atom
 MAX_BRANCHES = 5 * 10**6

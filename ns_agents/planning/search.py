@@ -18,13 +18,13 @@ from numpy import uintp
 from ns_agents.planning.adversary import Ball, closed_form_loss, exact_loss
 from ns_agents.planning.graph import NEVER, ONE, Graph, Loaded, load, nothing_loaded
 from ns_envs import checks
-from ns_envs.jit import hot
-from ns_envs.tables import Block
+from ns_envs.kernels.jit import hot
+from ns_envs.model.tables import Block
 
 TIE = 1e-9  # actions this close to the best count as equal, and the first of them is played
 
 
-class Settings(NamedTuple):
+class SearchSettings(NamedTuple):
     depth: int
     discount: float
     lipschitz_p: float
@@ -67,7 +67,7 @@ class Work(NamedTuple):
 
 class SearchMemory(NamedTuple):
     clock: np.ndarray
-    settings: Settings
+    settings: SearchSettings
     graph: Graph
     stretch: Stretch
     work: Work
@@ -163,7 +163,7 @@ def _queue_reachable(
 
 @hot
 def _back_up(
-    settings: Settings, graph: Graph, work: Work, search: int, level: Any, below: np.ndarray
+    settings: SearchSettings, graph: Graph, work: Work, search: int, level: Any, below: np.ndarray
 ) -> None:
     """V_level of the queued states. The adversary only lowers values, so it visits only leading actions."""
     loaded, discount, radius = work.loaded, settings.discount, settings.lipschitz_p * level

@@ -7,13 +7,13 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from ns_agents.base import Tunable
-from ns_agents.loop import CompiledAgent, compile_agent
-from ns_agents.tracker.memory import MOST_CHANGES, Settings, TrackerMemory, new_memory
+from ns_agents.core.agent import Tunable
+from ns_agents.core.compiled import CompiledAgent, compile_agent
+from ns_agents.tracker.memory import MOST_CHANGES, TrackerMemory, TrackerSettings, new_memory
 from ns_agents.tracker.rewards import learn_reward, let_shared_wander, level_now, reward_per_move, shared_now
 from ns_agents.tracker.transitions import count_transition, estimate_row, find_outcome, update_tilts
 from ns_envs import checks
-from ns_envs.jit import Record, hot, kernel
+from ns_envs.kernels.jit import Record, hot, kernel
 
 WORK_PER_STEP = 100  # pairs and outcomes swept by value iteration, on average
 DAMPING = 0.8  # undamped sweeps never settle on a periodic model
@@ -247,7 +247,7 @@ class Tracker(CompiledAgent):
         super().__init__(env, seed, **common)
         constants = dict(self.constants)
         offset, scale = self.reward_map()
-        settings = Settings(
+        settings = TrackerSettings(
             slowest_pace=constants.pop("ages") / self.horizon,
             pace_step=0.1,
             frontier=10.0,

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ns_envs import checks
-from ns_envs.jit import scalars
+from ns_envs.kernels.jit import scalars
 
 OUTCOME_CELLS = 2**20  # past this many, a pair's rarest outcome gives way to a new one
 FEWEST_SLOTS = 32
@@ -29,7 +29,7 @@ OUTCOME = _record("age visits recent exposure base last_reward offset noise_sum 
 MOVE = _record("seen expected tilt")
 
 
-class Settings(NamedTuple):
+class TrackerSettings(NamedTuple):
     level_optimism: float
     shared_optimism: float
     transition_optimism: float
@@ -62,7 +62,7 @@ class Shared(NamedTuple):
 
 
 class TrackerMemory(NamedTuple):
-    settings: Settings
+    settings: TrackerSettings
     now: np.ndarray
     pairs: np.ndarray  # (S, A)
     outcomes: np.ndarray  # (S, A, slots), as are the next two
@@ -77,7 +77,7 @@ class TrackerMemory(NamedTuple):
     changes: np.ndarray
 
 
-def new_memory(settings: Settings, n_states: int, n_actions: int, discount: float) -> TrackerMemory:
+def new_memory(settings: TrackerSettings, n_states: int, n_actions: int, discount: float) -> TrackerMemory:
     slots = min(n_states + 1, max(OUTCOME_CELLS // (n_states * n_actions), FEWEST_SLOTS))
     shape, n_features = (n_states, n_actions, slots), n_actions + N_TRENDS
     n_bytes = n_states * n_actions * slots * (OUTCOME.itemsize + 12) + 8 * n_features**2

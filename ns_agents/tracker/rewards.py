@@ -10,7 +10,7 @@ numbers s, a and s' - s, so one pair's news of a price reaches every pair that p
 import math
 
 from ns_agents.tracker.memory import TrackerMemory
-from ns_envs.jit import Record, hot
+from ns_envs.kernels.jit import Record, hot
 
 NOISE_PRIOR_WEIGHT = 10.0  # visits that the pooled noise counts for, in an outcome's own
 POOLED_LOOKS = 6.0  # ages that the pooled volatility counts for, in a pair's own

@@ -12,7 +12,7 @@ import math
 import numpy as np
 
 from ns_agents.tracker.memory import N_TRUSTS, TrackerMemory
-from ns_envs.jit import Record, hot
+from ns_envs.kernels.jit import Record, hot
 
 TRUST_SHARE = 1e-4  # the belief that moves back to uniform at each step, so that no candidate dies
 

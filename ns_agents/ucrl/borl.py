@@ -6,8 +6,8 @@ from typing import Any
 
 import gymnasium as gym
 
-from ns_agents.base import Tunable
-from ns_agents.exp3p import TUNER_CONSTANTS, draw_arm, new_tuner, reward_arm
+from ns_agents.core.agent import Tunable
+from ns_agents.parts.exp3p import TUNER_CONSTANTS, draw_arm, new_tuner, reward_arm
 from ns_agents.ucrl.learner import whole_steps
 from ns_agents.ucrl.optimism import OptimisticAgent, Phase
 from ns_agents.ucrl.sw_ucrl2_cw import longest_window, widened_phase

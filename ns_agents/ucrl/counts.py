@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ns_envs import checks
-from ns_envs.jit import hot, kernel, scalars
+from ns_envs.kernels.jit import hot, kernel, scalars
 
 NEGLIGIBLE = 1e-9  # a count below this is dropped
 LARGEST_WEIGHT = 1e6

@@ -4,7 +4,7 @@ from typing import Any
 
 import gymnasium as gym
 
-from ns_agents.base import Tunable
+from ns_agents.core.agent import Tunable
 from ns_agents.ucrl.learner import memory_length, whole_steps
 from ns_agents.ucrl.optimism import OptimisticAgent, Phase
 from ns_agents.ucrl.ucrl2 import ucrl2_phase

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ns_agents.ucrl.counts import Rows
-from ns_envs.jit import hot, kernel, scalars
-from ns_envs.rng import stream_from, uniform
+from ns_envs.kernels.jit import hot, kernel, scalars
+from ns_envs.kernels.rng import stream_from, uniform
 
 MAX_SWEEPS = 1000
 DAMPING = 0.8  # u moves this share of the way to Tu; the whole way never settles on a periodic model

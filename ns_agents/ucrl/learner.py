@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
-from ns_agents.loop import CompiledAgent
+from ns_agents.core.compiled import CompiledAgent
 from ns_agents.ucrl.counts import (
     SPARE_STEPS,
     Counts,
@@ -22,7 +22,7 @@ from ns_agents.ucrl.counts import (
 )
 from ns_agents.ucrl.evi import MAX_SWEEPS, Solver, new_solver, solve
 from ns_envs import checks
-from ns_envs.jit import hot, scalars
+from ns_envs.kernels.jit import hot, scalars
 
 FOREVER = sys.maxsize // 4
 ASSUMED_EPISODE_LENGTH = 100  # on a task that terminates and states no limit

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 import gymnasium as gym
 
-from ns_agents.loop import compile_agent
+from ns_agents.core.compiled import compile_agent
 from ns_agents.ucrl.counts import apply_discount, clear
 from ns_agents.ucrl.learner import FOREVER, Learner, ModelBasedAgent, act, learn, start_epoch
 from ns_envs import checks
-from ns_envs.jit import hot, kernel
+from ns_envs.kernels.jit import hot, kernel
 
 
 class Radius(NamedTuple):

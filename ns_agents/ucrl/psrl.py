@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
-from ns_agents.base import Tunable
-from ns_agents.loop import compile_agent
+from ns_agents.core.agent import Tunable
+from ns_agents.core.compiled import compile_agent
 from ns_agents.ucrl.counts import Counts, Rows, apply_discount, clear
 from ns_agents.ucrl.learner import (
     FOREVER,
@@ -28,8 +28,8 @@ from ns_agents.ucrl.learner import (
     start_epoch,
     whole_steps,
 )
-from ns_envs.jit import Record, hot, kernel
-from ns_envs.rng import uniform
+from ns_envs.kernels.jit import Record, hot, kernel
+from ns_envs.kernels.rng import uniform
 
 PRIOR_STATES = 3  # the prior's share of a drawn row falls on this many random states, which keeps it sparse
 DRAW_COST = 10  # drawing a model takes about as long as this many sweeps

@@ -6,7 +6,7 @@ from typing import Any
 
 import gymnasium as gym
 
-from ns_agents.base import Tunable
+from ns_agents.core.agent import Tunable
 from ns_agents.ucrl.learner import FOREVER, whole_steps
 from ns_agents.ucrl.optimism import OptimisticAgent, Phase, Radius
 from ns_envs import checks

@@ -7,11 +7,11 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from ns_agents.base import Tunable, model_of
+from ns_agents.core.agent import Tunable, model_of
 from ns_agents.ucrl.learner import FOREVER
 from ns_agents.ucrl.optimism import OptimisticAgent, Phase, Radius
 from ns_envs import NonStationaryMDP, variation
-from ns_envs.sources import time_blocks
+from ns_envs.model.sources import time_blocks
 
 
 class VarUCRL2(OptimisticAgent):

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ns_envs import checks
-from ns_envs.mdp import NonStationaryMDP
+from ns_envs.model.mdp import NonStationaryMDP
 
 MAP = (
     "HHHHHHHH",

@@ -7,12 +7,12 @@ from collections.abc import Callable
 from typing import Any
 
 from ns_envs import checks
-from ns_envs.families import regimes
-from ns_envs.families.description import Description, FamilyMDP, Route, Routed, Scheduled
-from ns_envs.families.parameters import Parameters
-from ns_envs.families.traced import TRACE_OPTIONS, traced_rate
-from ns_envs.mdp import MAX_HORIZON, checked_episode_length
-from ns_envs.sources import Source
+from ns_envs.families.kit import regimes
+from ns_envs.families.kit.description import Description, FamilyMDP, Route, Routed, Scheduled
+from ns_envs.families.kit.parameters import Parameters
+from ns_envs.families.kit.traced import TRACE_OPTIONS, traced_rate
+from ns_envs.model.base import MAX_HORIZON, checked_episode_length
+from ns_envs.model.sources import Source
 
 DEFAULT_HORIZON = 100_000
 COMMON_OPTIONS = ["horizon", "drift_seed", "episode_length", "render_mode"]

@@ -5,10 +5,10 @@ import functools
 import numpy as np
 
 from ns_envs import checks
-from ns_envs.families.description import Description, Mix, Values
-from ns_envs.families.parameters import STRUCTURE_STREAM, Parameters, generator
+from ns_envs.families.kit.description import Description, Mix, Values
+from ns_envs.families.kit.parameters import STRUCTURE_STREAM, Parameters, generator
+from ns_envs.model.tables import check_size, make_tables
 from ns_envs.schedules import Array, Constant
-from ns_envs.tables import check_size, make_tables
 
 DEFAULT_SWITCHES = 4
 END_REWARDS = (1.0, 0.25)

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from ns_envs import checks
-from ns_envs.families.description import Description, Mix, Values, level_features
-from ns_envs.families.parameters import Parameters
-from ns_envs.tables import check_size, make_tables
+from ns_envs.families.kit.description import Description, Mix, Values, level_features
+from ns_envs.families.kit.parameters import Parameters
+from ns_envs.model.tables import check_size, make_tables
 
 DIRECTIONS = {"left": (0, -1), "down": (1, 0), "right": (0, 1), "up": (-1, 0)}  # the actions, in order
 LEGEND = "S start, . free, # wall, H hazard, G goal"

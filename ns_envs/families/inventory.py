@@ -6,10 +6,10 @@ import math
 import numpy as np
 
 from ns_envs import checks
-from ns_envs.families.description import Description, Mix, Values, level_features
-from ns_envs.families.parameters import Parameters, scaled
-from ns_envs.jit import kernel
-from ns_envs.tables import check_size, make_tables
+from ns_envs.families.kit.description import Description, Mix, Values, level_features
+from ns_envs.families.kit.parameters import Parameters, scaled
+from ns_envs.kernels.jit import kernel
+from ns_envs.model.tables import check_size, make_tables
 
 DEFAULT_MAX_ORDER = 5
 MAX_DEMAND_RATE = 700  # exp(-rate) underflows soon after

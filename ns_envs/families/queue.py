@@ -3,9 +3,9 @@
 import numpy as np
 
 from ns_envs import checks
-from ns_envs.families.description import Description, Mix, Values, level_features
-from ns_envs.families.parameters import Parameters, scaled
-from ns_envs.tables import check_size, make_tables
+from ns_envs.families.kit.description import Description, Mix, Values, level_features
+from ns_envs.families.kit.parameters import Parameters, scaled
+from ns_envs.model.tables import check_size, make_tables
 
 DEFAULT_BUFFER = 9
 

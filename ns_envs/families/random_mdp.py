@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from ns_envs import checks
-from ns_envs.families.description import Description, Mix, Route, Values
-from ns_envs.families.parameters import STRUCTURE_STREAM, Parameters, generator
-from ns_envs.jit import kernel
-from ns_envs.sources import Snapshots
-from ns_envs.tables import Tables, check_size, make_tables
+from ns_envs.families.kit.description import Description, Mix, Route, Values
+from ns_envs.families.kit.parameters import STRUCTURE_STREAM, Parameters, generator
+from ns_envs.kernels.jit import kernel
+from ns_envs.model.sources import Snapshots
+from ns_envs.model.tables import Tables, check_size, make_tables
 
 MIN_CONCENTRATION = 0.05  # below it, probabilities round to 0 and states become unreachable
 

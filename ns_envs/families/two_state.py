@@ -5,10 +5,10 @@ import math
 import numpy as np
 
 from ns_envs import checks
-from ns_envs.families.description import Description, Mix, Values
-from ns_envs.families.parameters import Parameters
+from ns_envs.families.kit.description import Description, Mix, Values
+from ns_envs.families.kit.parameters import Parameters
+from ns_envs.model.tables import make_tables
 from ns_envs.schedules import Sinusoid
-from ns_envs.tables import make_tables
 
 BASE_REWARD = 0.2
 TILTS = np.array([[3.0, 1.0], [-1.0, -3.0]])

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ns_envs import checks
-from ns_envs.mdp import NonStationaryMDP
+from ns_envs.model.mdp import NonStationaryMDP
 from ns_envs.rendering.scenes import Row, action_name, scene
 
 WIDTH, HEIGHT = 512, 320  # multiples of 16, which video codecs want

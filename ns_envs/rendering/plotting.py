@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ns_envs import checks
-from ns_envs.mdp import NonStationaryMDP
+from ns_envs.model.mdp import NonStationaryMDP
 from ns_envs.rendering.scenes import action_name
 
 MAX_PARAMETERS = 8
@@ -89,12 +89,10 @@ def _solved(mdp: NonStationaryMDP, times: np.ndarray) -> tuple[dict[str, np.ndar
 def _draw_policy(axis: Any, mdp: NonStationaryMDP, times: np.ndarray, policy: np.ndarray) -> None:
     from matplotlib import colormaps, colors, ticker
 
-    from ns_envs.reachability import reachable_states
-
     n = mdp.n_actions
     few = n <= len(_ACTION_COLOURS)
     states = np.unique(np.linspace(0, mdp.n_states - 1, MAX_STATES).round().astype(np.int64))
-    acts = reachable_states(mdp) & ~mdp.terminal
+    acts = mdp.reachable & ~mdp.terminal
     mesh = axis.pcolormesh(
         np.append(times, mdp.horizon),
         np.append(states, mdp.n_states) - 0.5,

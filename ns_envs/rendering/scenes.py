@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ns_envs.mdp import NonStationaryMDP
+from ns_envs.model.mdp import NonStationaryMDP
 
 MAX_COLUMNS = 32  # a longer bar is scaled, and a larger map is shown around the agent
 MAX_ACTIONS = 10

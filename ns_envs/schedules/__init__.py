@@ -4,7 +4,7 @@ from ns_envs.schedules.base import Array, Constant, Function, Schedule, as_sched
 from ns_envs.schedules.curves import ExponentialDecay, Ramp, Sigmoid, Sinusoid
 from ns_envs.schedules.jumps import Bursts, MarkovSwitching, Steps
 from ns_envs.schedules.noise import OrnsteinUhlenbeck, RandomWalk, Uniform
-from ns_envs.schedules.paths import Path
+from ns_envs.schedules.paths import BoundSchedule
 
 __all__ = [
     "Array",
@@ -14,7 +14,7 @@ __all__ = [
     "Function",
     "MarkovSwitching",
     "OrnsteinUhlenbeck",
-    "Path",
+    "BoundSchedule",
     "Ramp",
     "RandomWalk",
     "Schedule",

@@ -12,7 +12,7 @@ import numpy as np
 
 from ns_envs import checks
 from ns_envs.schedules.fields import Bound, Flag, Numbers, Real
-from ns_envs.schedules.paths import Binding, Path, evident_jumps
+from ns_envs.schedules.paths import Binding, BoundSchedule, evident_jumps
 
 _KINDS: dict[str, type["Schedule"]] = {}
 
@@ -43,10 +43,10 @@ class Schedule:
     def _check(self) -> None:
         """Refuse fields that are each valid but do not fit together."""
 
-    def _path(self, binding: Binding) -> Path:
+    def _path(self, binding: Binding) -> BoundSchedule:
         raise NotImplementedError
 
-    def bind(self, horizon: int, drift_seed: int = 0, name: str = "schedule") -> Path:
+    def bind(self, horizon: int, drift_seed: int = 0, name: str = "schedule") -> BoundSchedule:
         """The values over `horizon` steps. Random schedules under different names are independent."""
         horizon = checks.integer("horizon", horizon, 1)
         return self._path(Binding(horizon, checks.integer("drift_seed", drift_seed), name))
@@ -153,7 +153,7 @@ def _operands(name: str, values: Any) -> tuple:
 Nested = Annotated[Any, nested]
 
 
-def path_of(value: Any, binding: Binding) -> Path:
+def path_of(value: Any, binding: Binding) -> BoundSchedule:
     """Bind a part of a larger schedule."""
     return as_schedule(value)._path(binding)
 
@@ -164,8 +164,10 @@ class Constant(Schedule):
 
     value: Real
 
-    def _path(self, binding: Binding) -> Path:
-        return Path(binding, partial(np.full_like, fill_value=self.value, dtype=float), stepwise=True)
+    def _path(self, binding: Binding) -> BoundSchedule:
+        return BoundSchedule(
+            binding, partial(np.full_like, fill_value=self.value, dtype=float), stepwise=True
+        )
 
 
 @dataclass(frozen=True)
@@ -178,7 +180,7 @@ class Array(Schedule):
     values: Numbers
     interpolate: Flag = False
 
-    def _path(self, binding: Binding) -> Path:
+    def _path(self, binding: Binding) -> BoundSchedule:
         values, horizon = np.array(self.values), binding.horizon
         if len(values) > horizon:
             edges = np.arange(horizon + 1) * len(values) // horizon
@@ -186,11 +188,13 @@ class Array(Schedule):
             first, counts = values[edges[:-1]], np.diff(edges)
             values = first + np.add.reduceat(values - np.repeat(first, counts), edges[:-1]) / counts
         if len(values) == horizon:
-            return Path(binding, values.take, partial(evident_jumps, values.take, horizon))
+            return BoundSchedule(binding, values.take, partial(evident_jumps, values.take, horizon))
         if self.interpolate:
-            return Path(binding, partial(np.interp, xp=np.linspace(0, horizon - 1, len(values)), fp=values))
+            return BoundSchedule(
+                binding, partial(np.interp, xp=np.linspace(0, horizon - 1, len(values)), fp=values)
+            )
         starts = -(-np.arange(len(values)) * horizon // len(values))
-        return Path(binding, partial(_stretched, values, horizon), starts, stepwise=True)
+        return BoundSchedule(binding, partial(_stretched, values, horizon), starts, stepwise=True)
 
 
 def _stretched(values: np.ndarray, horizon: int, times: np.ndarray) -> np.ndarray:
@@ -204,9 +208,9 @@ class Function(Schedule):
     function: Callable[[Any], Any]
     vectorized: Flag = False
 
-    def _path(self, binding: Binding) -> Path:
+    def _path(self, binding: Binding) -> BoundSchedule:
         values = partial(self._evaluate, binding.name)
-        return Path(binding, values, partial(evident_jumps, values, binding.horizon))
+        return BoundSchedule(binding, values, partial(evident_jumps, values, binding.horizon))
 
     def _evaluate(self, name: str, times: np.ndarray) -> np.ndarray:
         values = self.function(times) if self.vectorized else [self.function(t) for t in times.tolist()]
@@ -231,11 +235,13 @@ class Clip(Schedule):
         if self.low > self.high:
             raise ValueError(f"Cannot clip to low={self.low:g}, high={self.high:g}: low must be the smaller.")
 
-    def _path(self, binding: Binding) -> Path:
+    def _path(self, binding: Binding) -> BoundSchedule:
         inner = path_of(self.schedule, binding)
-        return Path(binding, partial(self._clipped, inner), inner.change_points, stepwise=inner.stepwise)
+        return BoundSchedule(
+            binding, partial(self._clipped, inner), inner.change_points, stepwise=inner.stepwise
+        )
 
-    def _clipped(self, inner: Path, times: np.ndarray) -> np.ndarray:
+    def _clipped(self, inner: BoundSchedule, times: np.ndarray) -> np.ndarray:
         return np.clip(inner(times), self.low, self.high)
 
 
@@ -244,17 +250,19 @@ class _Operation(Schedule):
     terms: Annotated[tuple, _operands]
     operator: ClassVar[np.ufunc]
 
-    def _path(self, binding: Binding) -> Path:
+    def _path(self, binding: Binding) -> BoundSchedule:
         paths = [path_of(term, binding) for term in self.terms]
         stepwise = all(path.stepwise for path in paths)
-        return Path(binding, partial(self._combined, paths), partial(_all_jumps, paths), stepwise=stepwise)
+        return BoundSchedule(
+            binding, partial(self._combined, paths), partial(_all_jumps, paths), stepwise=stepwise
+        )
 
-    def _combined(self, paths: list[Path], times: np.ndarray) -> np.ndarray:
+    def _combined(self, paths: list[BoundSchedule], times: np.ndarray) -> np.ndarray:
         with np.errstate(all="ignore"):  # check_range names the step of an overflow or a division by 0
             return reduce(self.operator, (path(times) for path in paths))
 
 
-def _all_jumps(paths: list[Path]) -> np.ndarray:
+def _all_jumps(paths: list[BoundSchedule]) -> np.ndarray:
     return np.concatenate([path.change_points() for path in paths])
 
 

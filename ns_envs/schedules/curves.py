@@ -8,7 +8,7 @@ import numpy as np
 
 from ns_envs.schedules.base import Schedule
 from ns_envs.schedules.fields import Real, Time, TimeScale
-from ns_envs.schedules.paths import Binding, Path
+from ns_envs.schedules.paths import Binding, BoundSchedule
 
 
 @dataclass(frozen=True)
@@ -20,13 +20,13 @@ class Ramp(Schedule):
     start: Time = 0
     stop: Time = "100%"
 
-    def _path(self, binding: Binding) -> Path:
+    def _path(self, binding: Binding) -> BoundSchedule:
         start, stop = binding.steps(self.start), binding.steps(self.stop)
         if start >= stop:
             raise ValueError(f"{binding.name}: Ramp's start={start:g} must come before its stop={stop:g}.")
         if stop == binding.horizon and start < stop - 1:
             stop -= 1  # arrive on the last step
-        return Path(binding, partial(np.interp, xp=[start, stop], fp=[self.initial, self.final]))
+        return BoundSchedule(binding, partial(np.interp, xp=[start, stop], fp=[self.initial, self.final]))
 
 
 @dataclass(frozen=True)
@@ -38,8 +38,10 @@ class Sigmoid(Schedule):
     midpoint: Time = "50%"
     width: TimeScale = "5%"
 
-    def _path(self, binding: Binding) -> Path:
-        return Path(binding, partial(self._at, binding.steps(self.midpoint), binding.steps(self.width)))
+    def _path(self, binding: Binding) -> BoundSchedule:
+        return BoundSchedule(
+            binding, partial(self._at, binding.steps(self.midpoint), binding.steps(self.width))
+        )
 
     def _at(self, midpoint: float, width: float, times: np.ndarray) -> np.ndarray:
         return _between(self.initial, self.final, 0.5 + 0.5 * np.tanh((times - midpoint) / (2 * width)))
@@ -53,8 +55,8 @@ class ExponentialDecay(Schedule):
     final: Real = 0.0
     half_life: TimeScale = "20%"
 
-    def _path(self, binding: Binding) -> Path:
-        return Path(binding, partial(self._at, binding.steps(self.half_life)))
+    def _path(self, binding: Binding) -> BoundSchedule:
+        return BoundSchedule(binding, partial(self._at, binding.steps(self.half_life)))
 
     def _at(self, half_life: float, times: np.ndarray) -> np.ndarray:
         return _between(self.final, self.initial, np.exp2(-times / half_life))
@@ -69,8 +71,8 @@ class Sinusoid(Schedule):
     period: TimeScale = "100%"
     phase: Real = 0.0
 
-    def _path(self, binding: Binding) -> Path:
-        return Path(binding, partial(self._at, 2 * math.pi / binding.steps(self.period)))
+    def _path(self, binding: Binding) -> BoundSchedule:
+        return BoundSchedule(binding, partial(self._at, 2 * math.pi / binding.steps(self.period)))
 
     def _at(self, frequency: float, times: np.ndarray) -> np.ndarray:
         return self.mean + self.amplitude * np.sin(frequency * times + self.phase)

@@ -10,11 +10,11 @@ from typing import Annotated, Any
 import numpy as np
 
 from ns_envs import checks
+from ns_envs.model.sources import BLOCK_STEPS, time_blocks
 from ns_envs.schedules import fields
 from ns_envs.schedules.base import Nested, Schedule, as_schedule, path_of
 from ns_envs.schedules.noise import uniforms
-from ns_envs.schedules.paths import Binding, Path
-from ns_envs.sources import BLOCK_STEPS, time_blocks
+from ns_envs.schedules.paths import Binding, BoundSchedule
 
 _BYTES_PER_EVENT = 64  # a time and a value, and the copies made while they are drawn
 
@@ -34,9 +34,9 @@ def _check_count(events: float, binding: Binding) -> None:
     checks.fits_in_memory(what, events * _BYTES_PER_EVENT, "Make them rarer, or shorten the horizon.")
 
 
-def _held(binding: Binding, jumps: np.ndarray, levels: np.ndarray) -> Path:
+def _held(binding: Binding, jumps: np.ndarray, levels: np.ndarray) -> BoundSchedule:
     """levels[0] at first, and levels[i + 1] from jumps[i] on."""
-    return Path(binding, partial(_level_at, jumps, levels), jumps, stepwise=True)
+    return BoundSchedule(binding, partial(_level_at, jumps, levels), jumps, stepwise=True)
 
 
 def _level_at(jumps: np.ndarray, levels: np.ndarray, times: np.ndarray) -> np.ndarray:
@@ -100,7 +100,7 @@ class Steps(_Events):
             raise ValueError("Steps starts with its first value: leave 0 out of times, which are the jumps.")
         super()._check()
 
-    def _path(self, binding: Binding) -> Path:
+    def _path(self, binding: Binding) -> BoundSchedule:
         jumps = self._event_times(binding)
         count = np.arange(len(jumps) + 1)
         if isinstance(self.values, tuple):
@@ -118,7 +118,7 @@ class Bursts(_Events):
     peak: fields.Real
     duration: fields.Duration
 
-    def _path(self, binding: Binding) -> Path:
+    def _path(self, binding: Binding) -> BoundSchedule:
         starts = self._event_times(binding)
         stops = starts + max(1, round(binding.steps(self.duration)))
         jumps = np.union1d(starts, stops)
@@ -155,7 +155,7 @@ class MarkovSwitching(Schedule):
         if isinstance(self.probability, tuple) and [len(row) for row in self.probability] != [n] * n:
             raise ValueError(f"MarkovSwitching has {n} values, so its matrix must be {n} by {n}.")
 
-    def _path(self, binding: Binding) -> Path:
+    def _path(self, binding: Binding) -> BoundSchedule:
         n = len(self.values)
         is_matrix = isinstance(self.probability, tuple)
         moves = np.array(self.probability) if is_matrix else np.full((n, n), self.probability / (n - 1))

@@ -9,11 +9,11 @@ from functools import partial
 
 import numpy as np
 
-from ns_envs.jit import kernel
-from ns_envs.rng import uniform_at
+from ns_envs.kernels.jit import kernel
+from ns_envs.kernels.rng import uniform_at
 from ns_envs.schedules.base import Schedule
 from ns_envs.schedules.fields import Bound, Real, Scale, Stream, TimeScale
-from ns_envs.schedules.paths import Binding, Path
+from ns_envs.schedules.paths import Binding, BoundSchedule
 
 _MAX_CHECKPOINTS = 2**16
 
@@ -71,9 +71,9 @@ class Uniform(Schedule):
         if self.low > self.high:
             raise ValueError(f"Uniform's low={self.low:g} must not exceed its high={self.high:g}.")
 
-    def _path(self, binding: Binding) -> Path:
+    def _path(self, binding: Binding) -> BoundSchedule:
         # The complement keeps these draws apart from those of jump times on the same stream.
-        return Path(binding, partial(self._at, ~binding.key(self.stream)))
+        return BoundSchedule(binding, partial(self._at, ~binding.key(self.stream)))
 
     def _at(self, key: np.uint64, times: np.ndarray) -> np.ndarray:
         return self.low + (self.high - self.low) * uniforms(key, times)
@@ -96,8 +96,8 @@ class RandomWalk(Schedule):
                 f"but has low={self.low:g}, initial={self.initial:g}, high={self.high:g}."
             )
 
-    def _path(self, binding: Binding) -> Path:
-        return Path(binding, partial(self._at, _noise(binding, self.stream, 1.0)))
+    def _path(self, binding: Binding) -> BoundSchedule:
+        return BoundSchedule(binding, partial(self._at, _noise(binding, self.stream, 1.0)))
 
     def _at(self, noise: partial, times: np.ndarray) -> np.ndarray:
         # Steps are symmetric, so a free walk folded into the interval has the law of a reflected one.
@@ -121,10 +121,10 @@ class OrnsteinUhlenbeck(Schedule):
     half_life: TimeScale = "5%"
     stream: Stream = ""
 
-    def _path(self, binding: Binding) -> Path:
+    def _path(self, binding: Binding) -> BoundSchedule:
         memory = 0.5 ** (1 / binding.steps(self.half_life))
         shock = self.std * math.sqrt(1 - memory**2)
-        return Path(binding, partial(self._at, _noise(binding, self.stream, memory), shock))
+        return BoundSchedule(binding, partial(self._at, _noise(binding, self.stream, memory), shock))
 
     def _at(self, noise: partial, shock: float, times: np.ndarray) -> np.ndarray:
         return self.mean + shock * noise(times)

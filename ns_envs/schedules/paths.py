@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ns_envs.sources import BLOCK_STEPS, find_jumps, time_blocks
+from ns_envs.model.sources import BLOCK_STEPS, find_jumps, time_blocks
 
 
 @dataclass
@@ -35,7 +35,7 @@ class Binding:
         return np.uint64(int.from_bytes(hashlib.sha256(repr(label).encode()).digest()[:8], "little"))
 
 
-class Path:
+class BoundSchedule:
     """The values of a schedule. Times come in any order; past the horizon the last value holds."""
 
     def __init__(

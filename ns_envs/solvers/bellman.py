@@ -1,6 +1,6 @@
 """Policy evaluation and the Bellman sweep of the average-reward problem, for eight frames at once.
 
-`Mix` holds the frames. `h` has a row of lanes for each state and then one for the gain g.
+`LaneFrames` holds the frames. `h` has a row of lanes for each state and then one for the gain g.
 """
 
 from typing import Any, NamedTuple
@@ -8,15 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import uintp
 
-from ns_envs.jit import hot, kernel
+from ns_envs.kernels.jit import hot, kernel
+from ns_envs.model.tables import Tables
 from ns_envs.solvers.elimination import Factors, accumulate, count_visits, factorise, substitute
 from ns_envs.solvers.lanes import Lanes, filled, first, highest, load, magnitude, maximum, store
-from ns_envs.tables import Tables
 
 LEAK = 1e-17  # gives a policy with several recurrent classes a finite bias, and is lost in rounding otherwise
 
 
-class Mix(NamedTuple):
+class LaneFrames(NamedTuple):
     component: np.ndarray  # (W,)
     term: np.ndarray  # (V,)
     numbers: np.ndarray  # lanes: W weights, V coefficients and, if there are payoffs, W priced weights
@@ -24,7 +24,12 @@ class Mix(NamedTuple):
 
 @kernel
 def sweep(
-    tables: Tables, mix: Mix, states: np.ndarray, h: np.ndarray, future: np.ndarray, advantage: np.ndarray
+    tables: Tables,
+    mix: LaneFrames,
+    states: np.ndarray,
+    h: np.ndarray,
+    future: np.ndarray,
+    advantage: np.ndarray,
 ) -> float:
     """Write r + P h - h - g for each pair (s, a). Return its largest derivative in a weight."""
     n_states, n_actions = tables.row_of.shape
@@ -44,7 +49,7 @@ def sweep(
 @kernel
 def evaluate_by_iteration(
     tables: Tables,
-    mix: Mix,
+    mix: LaneFrames,
     states: np.ndarray,
     policy: np.ndarray,
     h: np.ndarray,
@@ -73,7 +78,7 @@ def evaluate_by_iteration(
 @kernel
 def evaluate_by_elimination(
     tables: Tables,
-    mix: Mix,
+    mix: LaneFrames,
     states: np.ndarray,
     policy: np.ndarray,
     h: np.ndarray,
@@ -113,7 +118,7 @@ def evaluate_by_elimination(
 
 @kernel
 def spread_improvement(
-    tables: Tables, mix: Mix, states: np.ndarray, policy: np.ndarray, h: np.ndarray, margin: float
+    tables: Tables, mix: LaneFrames, states: np.ndarray, policy: np.ndarray, h: np.ndarray, margin: float
 ) -> None:
     """Improve the policy for the first lane by Gauss-Seidel sweeps up and down, which only raise `h`.
 
@@ -148,7 +153,7 @@ def _pin_most_visited(factors: Factors, states: np.ndarray, visits: np.ndarray) 
 
 
 @hot
-def _future(tables: Tables, mix: Mix, h: np.ndarray, row: int) -> tuple[Lanes, Lanes]:
+def _future(tables: Tables, mix: LaneFrames, h: np.ndarray, row: int) -> tuple[Lanes, Lanes]:
     """A row's mean payoff plus P h, and how much that can move with one weight.
 
     Means are taken relative to one of the row's next states, so weights that miss a sum of 1 do no harm.
@@ -168,7 +173,7 @@ def _future(tables: Tables, mix: Mix, h: np.ndarray, row: int) -> tuple[Lanes, L
 
 
 @hot
-def _payoff(tables: Tables, mix: Mix, row: int) -> Lanes:
+def _payoff(tables: Tables, mix: LaneFrames, row: int) -> Lanes:
     offset = len(mix.component) + len(mix.term)
     value = filled(0.0)
     for w in range(len(mix.numbers) - offset):
@@ -177,7 +182,7 @@ def _payoff(tables: Tables, mix: Mix, row: int) -> Lanes:
 
 
 @hot
-def _certain(tables: Tables, mix: Mix, state: int, action: int) -> Lanes:
+def _certain(tables: Tables, mix: LaneFrames, state: int, action: int) -> Lanes:
     value = filled(0.0)
     for v in range(len(mix.term)):
         term = tables.terms[uintp(mix.term[uintp(v)]), uintp(state), uintp(action)]
@@ -186,6 +191,6 @@ def _certain(tables: Tables, mix: Mix, state: int, action: int) -> Lanes:
 
 
 @hot
-def _at(tables: Tables, mix: Mix, w: Any, row: int) -> uintp:
+def _at(tables: Tables, mix: LaneFrames, w: Any, row: int) -> uintp:
     """Unsigned, like the other indices here, to spare numba's test for negative ones."""
     return uintp(mix.component[uintp(w)] * tables.n_rows + row)

@@ -8,8 +8,8 @@ from scipy import sparse
 from scipy.sparse import csgraph, linalg
 
 from ns_envs import checks
+from ns_envs.model.tables import make_tables
 from ns_envs.solvers import elimination
-from ns_envs.tables import make_tables
 
 LEAK = 1e-250  # keeps waiting times finite in float64
 

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.sparse import csgraph
 
-from ns_envs.average_reward import Snapshot
+from ns_envs.solvers.average_reward import Snapshot
 from ns_envs.solvers.chains import LEAK, PinnedChains
 
 

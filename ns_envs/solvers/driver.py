@@ -2,18 +2,18 @@
 
 import numpy as np
 
-from ns_envs.jit import scalars
+from ns_envs.kernels.jit import scalars
+from ns_envs.model.tables import Block
 from ns_envs.solvers.elimination import Ordering, make_factors
 from ns_envs.solvers.interpolation import grids
 from ns_envs.solvers.lanes import LANES
 from ns_envs.solvers.paths import path_of
 from ns_envs.solvers.windows import Plans, Workspace, advance
-from ns_envs.tables import Block
 
 FEWEST_SWEEPS = 20  # iteration is not tried where elimination costs fewer
 
 
-class Solver:
+class GainSolver:
     """Solves a block's frames in turn, starting cold, on the states in `ordering`.
 
     `plans` has a row for each run of equal frames, and `row_of_frame` says which.

@@ -13,9 +13,9 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph, linalg
 
-from ns_envs.jit import hot, kernel
+from ns_envs.kernels.jit import hot, kernel
+from ns_envs.model.tables import Tables
 from ns_envs.solvers.lanes import add_to, load, store
-from ns_envs.tables import Tables
 
 MAX_BYTES = 2**31  # of factors
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from ns_envs.jit import kernel
-from ns_envs.solvers.bellman import Mix, sweep
+from ns_envs.kernels.jit import kernel
+from ns_envs.model.tables import Tables
+from ns_envs.solvers.bellman import LaneFrames, sweep
 from ns_envs.solvers.lanes import LANES, add_to, filled, load, maximum
-from ns_envs.solvers.paths import Path
-from ns_envs.tables import Tables
+from ns_envs.solvers.paths import FramePath
 
 WORK_PER_CALL = 5e7  # table entries read between chances for Ctrl-C
 
@@ -23,7 +23,7 @@ class Induction:
         self._advantage = np.empty((len(terminal) * n_actions, LANES))
 
     def prepend(
-        self, tables: Tables, path: Path, frames: np.ndarray, keep: bool = False
+        self, tables: Tables, path: FramePath, frames: np.ndarray, keep: bool = False
     ) -> tuple[np.ndarray, ...]:
         """Put steps before those so far: step i uses `frames[i, lane]`, which share their components.
 
@@ -43,7 +43,7 @@ class Induction:
 @kernel
 def _back_up(
     tables: Tables,
-    path: Path,
+    path: FramePath,
     frames: np.ndarray,
     states: np.ndarray,
     values: np.ndarray,
@@ -58,7 +58,7 @@ def _back_up(
         for number in range(len(numbers)):
             for lane in range(LANES):
                 numbers[number, lane] = path.numbers[number, frames[step, lane]]
-        mix = Mix(path.component[frames[step, 0]], path.term[frames[step, 0]], numbers)
+        mix = LaneFrames(path.component[frames[step, 0]], path.term[frames[step, 0]], numbers)
         sweep(tables, mix, states, values, future, advantage)
         for state in states:
             first = state * n_actions

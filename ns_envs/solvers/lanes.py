@@ -15,7 +15,7 @@ from llvmlite import ir
 from numba import extending, types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from ns_envs.jit import hot
+from ns_envs.kernels.jit import hot
 
 LANES = 8
 Lanes = Any

@@ -4,21 +4,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ns_envs.jit import kernel
-from ns_envs.tables import Block, Frames
+from ns_envs.kernels.jit import kernel
+from ns_envs.model.tables import Block, Frames
 
 
-class Path(NamedTuple):
+class FramePath(NamedTuple):
     """Frames, each unlike the one before."""
 
     component: np.ndarray  # (n, W)
     term: np.ndarray  # (n, V)
     run_end: np.ndarray  # (n,) the next frame with other components or terms
-    numbers: np.ndarray  # (numbers in a Mix, n)
+    numbers: np.ndarray  # (numbers in a LaneFrames, n)
     reach: np.ndarray  # the most that a unit of each number can add to a mean reward
 
 
-def path_of(block: Block) -> tuple[np.ndarray, Path]:
+def path_of(block: Block) -> tuple[np.ndarray, FramePath]:
     """For each frame its place in the path, and the path."""
     tables, frames = block
     news = np.full(len(frames.price), 2)
@@ -33,7 +33,7 @@ def path_of(block: Block) -> tuple[np.ndarray, Path]:
         reach.append(_largest(tables.mean_payoff.reshape(-1, tables.n_rows), frames.component[runs[:-1]]))
     stacked = np.concatenate(numbers, out=np.empty((sum(map(len, numbers)), len(frames.price))))
     run_end = np.repeat(runs[1:], np.diff(runs))
-    return np.cumsum(news > 0) - 1, Path(
+    return np.cumsum(news > 0) - 1, FramePath(
         frames.component, frames.term, run_end, stacked, np.concatenate(reach)
     )
 

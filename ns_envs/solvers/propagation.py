@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ns_envs.jit import kernel
-from ns_envs.tables import Block, certain_reward, expected_payoff
+from ns_envs.kernels.jit import kernel
+from ns_envs.model.tables import Block, certain_reward, expected_payoff
 
 NEGLIGIBLE = 1e-100  # less likely states are dropped, before they become subnormal and slow
 WORK_PER_CALL = 5e7  # table entries read between chances for Ctrl-C

@@ -11,9 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ns_envs.jit import Record, hot, kernel
+from ns_envs.kernels.jit import Record, hot, kernel
+from ns_envs.model.tables import Tables
 from ns_envs.solvers.bellman import (
-    Mix,
+    LaneFrames,
     evaluate_by_elimination,
     evaluate_by_iteration,
     spread_improvement,
@@ -22,8 +23,7 @@ from ns_envs.solvers.bellman import (
 from ns_envs.solvers.elimination import Factors
 from ns_envs.solvers.interpolation import TOP_LEVEL, Grids
 from ns_envs.solvers.lanes import LANES, blend, filled, first, highest, load, magnitude, maximum, store, total
-from ns_envs.solvers.paths import Path
-from ns_envs.tables import Tables
+from ns_envs.solvers.paths import FramePath
 
 TOLERANCE = 5e-9
 ROUNDING = 1e-15  # times the size of h replaces the tolerance if it is larger,
@@ -51,11 +51,13 @@ class Workspace(NamedTuple):
     advantage: np.ndarray
     future: np.ndarray
     scratch: np.ndarray
-    progress: np.ndarray  # one record; `driver.Solver` lists its fields
+    progress: np.ndarray  # one record; `driver.GainSolver` lists its fields
 
 
 @kernel
-def advance(tables: Tables, path: Path, grids: Grids, factors: Factors, space: Workspace, out: Plans) -> bool:
+def advance(
+    tables: Tables, path: FramePath, grids: Grids, factors: Factors, space: Workspace, out: Plans
+) -> bool:
     """Fill `out` for a while, from frame `progress.frame` on. False means that frame cannot be certified."""
     progress, states, policy, h = space.progress[0], space.states, space.policy, space.h
     work = 0.0
@@ -67,7 +69,7 @@ def advance(tables: Tables, path: Path, grids: Grids, factors: Factors, space: W
         )
         length = LANES << level if LANES << level < path.run_end[t] - t else path.run_end[t] - t
 
-        mix = Mix(path.component[t], path.term[t], space.numbers[0])
+        mix = LaneFrames(path.component[t], path.term[t], space.numbers[0])
         iterating = progress.rest == 0 and progress.patience > 0
         if iterating:
             sweeps = evaluate_by_iteration(
@@ -86,7 +88,7 @@ def advance(tables: Tables, path: Path, grids: Grids, factors: Factors, space: W
         if level:
             _interpolate(grids, level, space.numbers[0], space.numbers[1])
             _interpolate(grids, level, h[0], h[1])
-            probes = Mix(mix.component, mix.term, space.numbers[1])
+            probes = LaneFrames(mix.component, mix.term, space.numbers[1])
             sweep(tables, probes, states, h[1], space.future, space.advantage[1])
         work += 2 * progress.sweep_cost * tables.row_of.shape[1]
 
@@ -121,7 +123,7 @@ def _adapt(progress: Record, level: int, accepted: int, length: int, improved: b
 
 @kernel
 def _fit(
-    path: Path, grids: Grids, t: int, level: int, sensitivity: float, at_nodes: np.ndarray
+    path: FramePath, grids: Grids, t: int, level: int, sensitivity: float, at_nodes: np.ndarray
 ) -> tuple[int, float, float]:
     """The longest window up to `level` on which the frames are smooth, and their errors of interpolation."""
     while level:

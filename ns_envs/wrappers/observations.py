@@ -10,9 +10,10 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from ns_envs import arrays, checks
+from ns_envs import checks
 from ns_envs.env import NonStationaryEnv
-from ns_envs.sources import BLOCK_STEPS, time_blocks
+from ns_envs.model import inputs
+from ns_envs.model.sources import BLOCK_STEPS, time_blocks
 from ns_envs.wrappers.drift import DriftParameters
 from ns_envs.wrappers.reading import Drift, ParameterReader
 
@@ -114,7 +115,7 @@ class ObserveFeatures(gym.ObservationWrapper, gym.utils.RecordConstructorArgs):
     """Replaces the state's index with a row of `features`: by default the model's, or one-hot without any."""
 
     def __init__(self, env: gym.Env, features: Any = None) -> None:
-        plain = None if features is None else arrays.numbers("features", features).tolist()
+        plain = None if features is None else inputs.numbers("features", features).tolist()
         gym.utils.RecordConstructorArgs.__init__(self, features=plain, _disable_deepcopy=True)
         gym.ObservationWrapper.__init__(self, env)
         space = env.observation_space

@@ -6,7 +6,7 @@ import gymnasium as gym
 import numpy as np
 
 from ns_envs.env import NonStationaryEnv
-from ns_envs.regret import check_has_regret, check_single_step, gains_around, optimal_rewards
+from ns_envs.scoring import check_has_regret, check_single_step, gains_around, optimal_rewards
 
 
 class RecordRegret(gym.Wrapper, gym.utils.RecordConstructorArgs):

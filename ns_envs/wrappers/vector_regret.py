@@ -5,7 +5,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from ns_envs.regret import check_has_regret, gains_around, optimal_rewards
+from ns_envs.scoring import check_has_regret, gains_around, optimal_rewards
 from ns_envs.vector import NonStationaryVectorEnv
 
 

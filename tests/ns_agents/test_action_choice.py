@@ -2,8 +2,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ns_agents.greedy import greedy_action, greedy_policy
-from ns_agents.softmax import exponentiate
+from ns_agents.parts.greedy import greedy_action, greedy_policy
+from ns_agents.parts.softmax import exponentiate
 
 
 @given(st.lists(st.integers(-1, 1), min_size=1, max_size=6))

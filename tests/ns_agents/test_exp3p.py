@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from ns_agents.exp3p import TUNER_CONSTANTS, draw_arm, new_tuner, reward_arm
+from ns_agents.parts.exp3p import TUNER_CONSTANTS, draw_arm, new_tuner, reward_arm
 
 
 def tuner_for(n_arms, n_rounds, paper, seed=0):

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import ns_agents
 from literal_ns_nac import literal_ns_nac
 from ns_envs import NonStationaryMDP
-from ns_envs.rng import uniform_at
+from ns_envs.kernels.rng import uniform_at
 
 
 def switching_env(horizon, low=0.0, width=1.0, shape=(6, 3)):

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from scipy.optimize import linprog
 
 import ns_agents
-from ns_agents.planning import oracle
 from ns_agents.planning.adversary import Ball, closed_form_loss, exact_loss
+from ns_agents.reference import oracle
 from ns_envs import NonStationaryMDP, solve_average_reward
 
 S, A = 4, 2

@@ -8,8 +8,8 @@ import pytest
 
 import ns_agents
 from ns_bench.__main__ import main
-from ns_bench.experiment import read
-from ns_bench.plan import Plan
+from ns_bench.experiment.description import read
+from ns_bench.experiment.plan import Plan
 
 QUEUE = "ns_envs/Queue-Drift-v0"
 FILE = """
@@ -161,8 +161,8 @@ def test_list_shows_every_agent_and_environment(capsys):
 
 def test_a_missing_extra_gives_the_install_command(monkeypatch, capsys):
     monkeypatch.delitem(sys.modules, "ns_bench.cli", raising=False)
-    monkeypatch.delitem(sys.modules, "ns_bench.tables", raising=False)
-    monkeypatch.delattr("ns_bench.tables", raising=False)
+    monkeypatch.delitem(sys.modules, "ns_bench.output.tables", raising=False)
+    monkeypatch.delattr("ns_bench.output.tables", raising=False)
     monkeypatch.setitem(sys.modules, "pandas", None)
     assert main(["list"]) == 2
     assert 'pip install "ns-envs[bench]"' in capsys.readouterr().err

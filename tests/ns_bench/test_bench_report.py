@@ -6,8 +6,9 @@ import subprocess
 import pytest
 
 import ns_bench
-from ns_bench import figures, manifest, tables
 from ns_bench.__main__ import main
+from ns_bench.output import figures, tables
+from ns_bench.results import manifest
 
 LABELS = [
     "<b>x</b>",
@@ -39,7 +40,7 @@ def folder(tmp_path_factory):
 
 
 def test_a_report_that_is_up_to_date_is_not_drawn_again(folder, monkeypatch):
-    monkeypatch.setattr("ns_bench.page.render", None)
+    monkeypatch.setattr("ns_bench.output.page.render", None)
     env = {"id": "Queue-Piecewise", "label": "@<u>q</u>", "sweep": {"horizon": [500]}}
     assert len(ns_bench.run(envs=env, agents="rats", seeds=1, out=folder)) == 1
     assert (folder / "report.html").exists()
@@ -90,7 +91,7 @@ def test_agents_added_later_change_no_colour():
 def test_report_rebuilds_the_same_page_without_running(folder, monkeypatch, capsys):
     before = (folder / "report.html").read_text()
     (folder / "report.html").unlink()
-    monkeypatch.setattr("ns_bench.worker.Worker.do", None)
+    monkeypatch.setattr("ns_bench.execution.worker.Worker.do", None)
     assert main(["report", str(folder)]) == 0
     assert (folder / "report.html").read_text() == before
     assert main(["report", str(folder / "figures")]) == 2

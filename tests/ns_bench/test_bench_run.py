@@ -16,11 +16,12 @@ import pytest
 import ns_agents
 import ns_bench
 import ns_envs
-from ns_bench import runner, store
+from ns_bench import runner
 from ns_bench.__main__ import main
-from ns_bench.jobs import Context
-from ns_bench.sources import installation
-from ns_bench.worker import Worker
+from ns_bench.execution.jobs import Context
+from ns_bench.execution.worker import Worker
+from ns_bench.experiment.fingerprints import installation
+from ns_bench.results import store
 
 QUEUE = "ns_envs/Queue-Piecewise-v0"
 SMALL = {"envs": QUEUE, "horizon": 1003, "workers": 1, "report": False}
@@ -142,7 +143,7 @@ def test_a_module_that_only_imports_and_sets_up_the_class_counts_as_its_source(h
 
 
 SCRIPT = """
-from ns_bench.sources import Code
+from ns_bench.experiment.fingerprints import Code
 
 class Config:
     pass
@@ -274,5 +275,6 @@ def test_a_worker_with_other_versions_refuses_its_jobs():
 
 def test_workers_start_without_the_heavy_libraries():
     heavy = "{'torch', 'pandas', 'matplotlib', 'pyarrow'}"
-    code = f"import sys, ns_bench.worker, ns_bench.measure; assert not {heavy} & sys.modules.keys()"
+    modules = "ns_bench.execution.worker, ns_bench.execution.measure"
+    code = f"import sys, {modules}; assert not {heavy} & sys.modules.keys()"
     subprocess.run([sys.executable, "-c", code], check=True)

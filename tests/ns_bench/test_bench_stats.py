@@ -5,9 +5,10 @@ import scipy.stats
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ns_bench import stats, tables
-from ns_bench.measure import _return_statistics, _sampled
-from ns_bench.results import MEASURES
+from ns_bench.execution.measure import _return_statistics, _sampled
+from ns_bench.output import tables
+from ns_bench.results import stats
+from ns_bench.results.runs import MEASURES
 
 
 def runs_of(told=None, **scores):

@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ns_bench import manifest, store
-from ns_bench.sources import Code
+from ns_bench.experiment.fingerprints import Code
+from ns_bench.results import manifest, store
 
 
 def test_rows_survive_packing_and_a_torn_file(tmp_path, monkeypatch):

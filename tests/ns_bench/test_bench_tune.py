@@ -7,7 +7,7 @@ import ns_agents
 import ns_bench
 import ns_envs
 from ns_bench.__main__ import main
-from ns_bench.experiment import read
+from ns_bench.experiment.description import read
 
 
 def bandit(label, rewards):

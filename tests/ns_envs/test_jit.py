@@ -31,10 +31,10 @@ def test_a_step_needs_no_heavy_import_and_no_writable_folder():
 
 
 def test_the_cache_is_used_until_a_callee_in_another_file_changes(tmp_path):
-    callee = "from ns_envs.jit import hot\n@hot\ndef value():\n    return {}\n"
+    callee = "from ns_envs.kernels.jit import hot\n@hot\ndef value():\n    return {}\n"
     (tmp_path / "ns_callee.py").write_text(callee.format(1))
     (tmp_path / "ns_caller.py").write_text(
-        "from ns_envs.jit import kernel\nfrom ns_callee import value\n"
+        "from ns_envs.kernels.jit import kernel\nfrom ns_callee import value\n"
         "@kernel\ndef call():\n    return value()\n"
     )
     probe = "from ns_caller import call; print(call(), len(call.stats.cache_hits))"

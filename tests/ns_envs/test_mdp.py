@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from ns_envs import NonStationaryMDP
-from ns_envs.tables import make_tables
+from ns_envs.model.tables import make_tables
 
 STAY = np.eye(2)[:, None, :]
 SWAP = STAY[::-1]

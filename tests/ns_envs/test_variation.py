@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import linprog
 
-from ns_envs import NonStationaryMDP, transport
+from ns_envs import NonStationaryMDP
+from ns_envs.solvers import transport
 from ns_envs.variation import changes
 
 

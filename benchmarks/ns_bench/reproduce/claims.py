@@ -10,8 +10,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
-from ns_bench import figures, terminal
-from ns_bench.stats import Estimate, half_width
+from ns_bench.output import figures, terminal
+from ns_bench.results.stats import Estimate, half_width
 
 VERDICTS = {True: "reproduced", False: "NOT reproduced", None: "inconclusive"}
 

@@ -9,9 +9,9 @@ import numpy as np
 from matplotlib.ticker import LogLocator
 
 import ns_agents
-from ns_bench import terminal
+from ns_bench.output import terminal
 from ns_bench.reproduce.claims import Claim, mean_of, plot, show_claims
-from ns_bench.stats import Estimate
+from ns_bench.results.stats import Estimate
 from ns_envs import NonStationaryMDP
 
 SEEDS = 5

@@ -10,7 +10,7 @@ import numpy as np
 import ns_agents
 from ns_agents.planning.returns import ReturnDistribution
 from ns_bench.reproduce.claims import Claim, plot, show_claims
-from ns_bench.stats import Estimate
+from ns_bench.results.stats import Estimate
 
 LEVEL = 0.05
 EPISODES = 1008  # behind each cell of the paper's table

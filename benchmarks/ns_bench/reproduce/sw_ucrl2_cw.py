@@ -12,9 +12,9 @@ import pandas as pd
 import ns_agents
 from ns_agents.ucrl.evi import best_expectation
 from ns_agents.ucrl.optimism import replan
-from ns_bench import terminal
+from ns_bench.output import terminal
 from ns_bench.reproduce.claims import Claim, mean_of, plot, show_claims
-from ns_bench.stats import Estimate
+from ns_bench.results.stats import Estimate
 
 HORIZON, RUNS, RECORD_EVERY = 5000, 50, 50
 EXPONENTS = {"slow": 0.2, "fast": 0.5}  # a variation is T to this power

@@ -1,0 +1,1 @@
+"""Doing jobs, in worker processes here or on a cluster."""

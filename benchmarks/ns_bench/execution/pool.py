@@ -1,0 +1,91 @@
+"""Spreads jobs over this machine's cores."""
+
+import queue
+import threading
+from collections import deque
+from collections.abc import Iterator, Sequence
+from typing import Protocol
+
+import cloudpickle
+import joblib
+
+from ns_bench.execution.jobs import Context, Job, Outcome
+from ns_bench.execution.worker import Worker
+from ns_envs import checks
+
+
+class Pool(Protocol):
+    def do(self, jobs: Sequence[Job]) -> Iterator[tuple[Job, Outcome]]:
+        """Each job with its outcome, as soon as it ends."""
+
+    def close(self) -> None:
+        """Stop every job under way."""
+
+
+def open_pool(context: Context, workers: int | None, scheduler: str | None) -> Pool:
+    if scheduler is None:
+        return LocalPool(context, joblib.cpu_count() if workers is None else workers)
+    checks.require("distributed", "cluster")
+    from ns_bench.execution.cluster import ClusterPool
+
+    return ClusterPool(context, scheduler)
+
+
+class LocalPool:
+    """A worker keeps to one MDP's jobs, so it builds the MDP once. With no MDP left, it helps another."""
+
+    def __init__(self, context: Context, workers: int) -> None:
+        self._workers = [Worker(context) for _ in range(checks.integer("workers", workers, 1, 1024))]
+        self._threads: list[threading.Thread] = []
+        self._lock = threading.Lock()
+        self._unclaimed: deque[deque[Job]] = deque()
+        self._claimed: list[deque[Job]] = [deque() for _ in self._workers]
+
+    def do(self, jobs: Sequence[Job]) -> Iterator[tuple[Job, Outcome]]:
+        by_mdp: dict[str, deque[Job]] = {}
+        for job in jobs:
+            by_mdp.setdefault(job.mdp, deque()).append(job)
+        self._unclaimed = deque(by_mdp.values())
+        done: queue.SimpleQueue[tuple[Job, Outcome | Exception]] = queue.SimpleQueue()
+        self._threads = [
+            threading.Thread(target=self._drive, args=(i, done), daemon=True)
+            for i in range(len(self._workers))
+        ]
+        for thread in self._threads:
+            thread.start()
+        for _ in jobs:
+            job, outcome = done.get()
+            if isinstance(outcome, Exception):
+                raise outcome
+            yield job, outcome
+        self._join()
+
+    def close(self) -> None:
+        with self._lock:
+            self._unclaimed.clear()
+            self._claimed = [deque() for _ in self._workers]
+        for worker in self._workers:
+            worker.interrupt()
+        self._join()
+        for worker in self._workers:
+            worker.close()
+
+    def _join(self) -> None:
+        for thread in self._threads:
+            if thread.is_alive():
+                thread.join()
+
+    def _drive(self, i: int, done: queue.SimpleQueue[tuple[Job, Outcome | Exception]]) -> None:
+        while job := self._next(i):
+            try:
+                done.put((job, self._workers[i].do(cloudpickle.dumps(job))))
+            except Exception as error:  # Not the job's fault: say, no process could be started.
+                done.put((job, error))
+                return
+
+    def _next(self, i: int) -> Job | None:
+        with self._lock:
+            if not self._claimed[i] and self._unclaimed:
+                self._claimed[i] = self._unclaimed.popleft()
+            jobs = self._claimed[i] or max(self._claimed, key=len)
+            return jobs.popleft() if jobs else None

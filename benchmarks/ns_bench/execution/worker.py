@@ -1,0 +1,118 @@
+"""A process that does jobs one at a time, so that a crash or a stray print in one touches no other."""
+
+import contextlib
+import importlib
+import os
+import pickle
+import queue
+import subprocess
+import sys
+import threading
+import traceback
+from typing import IO, Any
+
+from ns_bench.execution.jobs import Context, Outcome
+from ns_bench.experiment.fingerprints import Replay, installation
+
+# One thread each: the workers fill the cores, and sums then round the same way on any number of them.
+_THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
+
+
+class Worker:
+    """The parent's handle on a worker process, which is started when needed and again if it dies."""
+
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        self._process: subprocess.Popen[bytes] | None = None
+        self._closed = False
+
+    def do(self, job: bytes) -> Outcome:
+        """The outcome of a pickled job."""
+        messages = [job]
+        if self._process is None or self._process.poll() is not None:
+            self._stop()
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-X", "faulthandler", "-m", __name__],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                env=os.environ | dict.fromkeys(_THREAD_LIMITS, "1"),
+                start_new_session=True,  # Ctrl-C is the parent's to handle.
+            )
+            messages.insert(0, pickle.dumps(self.context))
+        process = self._process
+        assert process.stdin and process.stdout
+        try:
+            if self._closed:
+                raise EOFError
+            for message in messages:
+                _send(process.stdin, message)
+            return pickle.load(process.stdout)
+        except (EOFError, OSError, pickle.UnpicklingError):
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(timeout=0 if self._closed else 5)
+            self._stop()
+            return (
+                f"The worker process died with exit code {process.returncode}. "
+                "A negative code is a signal: -9 often means that memory ran out."
+            )
+
+    def interrupt(self) -> None:
+        """End the job under way, from any thread."""
+        self._closed = True
+        if process := self._process:
+            process.kill()
+
+    def close(self) -> None:
+        self.interrupt()
+        self._stop()
+
+    def _stop(self) -> None:
+        process, self._process = self._process, None
+        if process:
+            with contextlib.suppress(OSError), process:  # Leaving closes its pipes and reaps it.
+                process.kill()
+            process.wait()
+
+
+def _send(pipe: IO[bytes], message: Any) -> None:
+    pickle.dump(message, pipe)
+    pipe.flush()
+
+
+def _listen(requests: IO[bytes], inbox: queue.SimpleQueue[bytes]) -> None:
+    try:
+        while True:
+            inbox.put(pickle.load(requests))
+    finally:
+        os._exit(0)  # The parent is gone, perhaps by kill -9: do not outlive it.
+
+
+def _serve() -> None:
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    sys.stdout = sys.stderr
+    inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+    threading.Thread(target=_listen, args=(requests, inbox), daemon=True).start()
+
+    context: Context = pickle.loads(inbox.get())
+    differing = context.installation and dict(context.installation.items() - installation().items())
+    lab = importlib.import_module("ns_bench.execution.measure").Lab(context)
+    sys.path[:0] = [folder for folder in context.path if folder not in sys.path]
+    sys.meta_path.insert(0, Replay(context.modules))
+    while True:
+        message = inbox.get()
+        try:
+            if differing:
+                raise RuntimeError(
+                    f"This worker has another version of {', '.join(sorted(differing))} than the command, "
+                    "so its numbers could differ. Install the same versions on both."
+                )
+            outcome = lab.do(pickle.loads(message))
+        except (Exception, SystemExit):
+            outcome = traceback.format_exc()
+        _send(replies, outcome)
+
+
+if __name__ == "__main__":
+    _serve()

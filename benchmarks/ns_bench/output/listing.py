@@ -1,0 +1,34 @@
+"""What `ns-bench list` shows."""
+
+import re
+
+import pandas as pd
+
+import ns_agents
+import ns_envs
+from ns_bench.experiment import catalogue
+from ns_bench.experiment.description import SUITES
+
+
+def list_envs() -> pd.DataFrame:
+    """A row for each registered environment: its ID, the short form that commands take, its suites."""
+    rows = [
+        (env_id, name, ", ".join(suite for suite in SUITES if name in SUITES[suite]["envs"]))
+        for env_id in ns_envs.env_ids()
+        for name in [catalogue.short(env_id)]
+    ]
+    return pd.DataFrame(rows, columns=["env", "short", "suites"])
+
+
+def list_agents() -> pd.DataFrame:
+    """A row for each built-in agent."""
+    rows = [
+        (name, cls.kind, cls.told, ", ".join(cls.tunable), _first_sentence(cls))
+        for name in ns_agents.names()
+        for cls in [ns_agents.agent_class(name)]
+    ]
+    return pd.DataFrame(rows, columns=["agent", "kind", "told", "tunable", "about"])
+
+
+def _first_sentence(cls: type) -> str:
+    return re.split(r"(?<!al)\. ", " ".join((cls.__doc__ or "").split()))[0].rstrip(".")

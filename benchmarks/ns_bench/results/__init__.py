@@ -1,0 +1,1 @@
+"""A results folder: its stored runs, their measures and their statistics."""

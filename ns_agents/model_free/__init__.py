@@ -1,0 +1,1 @@
+"""Learners that keep values or a policy, and no model."""

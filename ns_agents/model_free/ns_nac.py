@@ -1,0 +1,293 @@
+"""NS-NAC: natural actor-critic with restarts (Jali, Pathak, Sharma, Qu and Joshi, arXiv:2504.16415).
+
+Each of N segments starts from a uniform policy, Q = 0 and gain = 0. After (s, a, r, s') it draws a' from
+the policy and then, with old values on every right-hand side:
+
+    gain     += gain_lr * (r - gain)
+    Q(s, a)  += critic_lr * (r - gain + Q(s', a') - Q(s, a)), then Q is projected onto a ball
+    logits   += actor_lr * Q, in every state
+
+The last two touch the whole table, yet cost O(A) here. Q is stored as `scale * critic`, so the projection
+changes one number. Between visits a row of `critic` is constant, so its logits are owed that row times
+the sum of `scale` since the last visit.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+import numpy as np
+from numpy import uintp
+
+from ns_agents.core.agent import Tunable
+from ns_agents.core.compiled import CompiledAgent, compile_agent
+from ns_agents.parts import endings
+from ns_agents.parts.endings import baseline, return_ends
+from ns_agents.parts.softmax import exponentiate
+from ns_envs import checks
+from ns_envs.kernels.jit import hot, scalars
+from ns_envs.kernels.rng import stream_from, uniform, weighted_index
+
+SMALLEST_SCALE = 1e-3  # below it, differences of `scale_sum` lose too many digits
+NO_STATE = -1
+
+
+class NacSteps(NamedTuple):
+    critic_lr: float
+    actor_lr: float
+    gain_lr: float
+    restarts: int
+
+
+class NacMemory(NamedTuple):
+    critic: np.ndarray  # (rows, A); a row is a state, or a feature in the linear agent
+    logits: np.ndarray  # (rows, A), as of `settled_at`
+    settled_at: np.ndarray  # (rows,) the value of `scale_sum` when the row's logits were last paid
+    weights: np.ndarray  # (A,) scratch: one state's logits, then its unnormalised probabilities
+    status: np.ndarray
+
+
+@hot
+def act(memory: NacMemory, state: int, t: int) -> int:
+    action = take_drawn_action(memory, state)
+    return action if action >= 0 else _draw(memory, state)
+
+
+@hot
+def observe(
+    memory: NacMemory,
+    state: int,
+    action: int,
+    reward: float,
+    next_state: int,
+    terminated: bool,
+    truncated: bool,
+) -> None:
+    status = memory.status[0]
+    status.next_state, future = NO_STATE, 0.0
+    if not return_ends(status, terminated, truncated):
+        status.next_state, status.next_action = next_state, _draw(memory, next_state)
+        future = memory.critic[uintp(next_state), uintp(status.next_action)]
+    error = reward - baseline(status) + status.scale * (future - memory.critic[uintp(state), uintp(action)])
+    update_gain_and_actor(memory, reward)
+    add_to_critic(memory, uintp(state), uintp(action), status.critic_lr * error)
+    project(memory)
+    restart_if_due(memory)
+
+
+@hot
+def take_drawn_action(memory: NacMemory, state: int) -> int:
+    """The a' of the last TD target, if that was drawn for this state and is not yet played; else -1."""
+    status = memory.status[0]
+    drawn = status.next_state == state
+    status.next_state = NO_STATE
+    return status.next_action if drawn else -1
+
+
+@hot
+def _draw(memory: NacMemory, state: int) -> int:
+    row = uintp(state)
+    settle(memory, row)
+    for action in range(len(memory.weights)):
+        memory.weights[action] = memory.logits[row, action]
+    total = exponentiate(memory.weights)
+    return weighted_index(memory.weights, uniform(memory.status[0]) * total)
+
+
+@hot
+def update_gain_and_actor(memory: NacMemory, reward: float) -> None:
+    status = memory.status[0]
+    status.gain += status.gain_lr * (reward - status.gain)
+    status.scale_sum += status.scale
+
+
+@hot
+def settle(memory: NacMemory, row: int) -> None:
+    """Pay a row's logits the actor steps that they are owed."""
+    status = memory.status[0]
+    owed = status.actor_lr * (status.scale_sum - memory.settled_at[row])
+    memory.settled_at[row] = status.scale_sum
+    for action in range(len(memory.weights)):
+        memory.logits[row, action] += owed * memory.critic[row, action]
+
+
+@hot
+def add_to_critic(memory: NacMemory, row: int, action: int, amount: float) -> None:
+    status = memory.status[0]
+    settle(memory, row)
+    old = memory.critic[row, action]
+    new = old + amount / status.scale
+    memory.critic[row, action] = new
+    status.squares += new * new - old * old
+
+
+@hot
+def project(memory: NacMemory) -> None:
+    status = memory.status[0]
+    if status.scale**2 * status.squares > status.radius**2:
+        status.scale = status.radius / math.sqrt(status.squares)
+        if status.scale < SMALLEST_SCALE:
+            settle_all(memory)
+
+
+@hot
+def settle_all(memory: NacMemory) -> None:
+    """Pay every row's logits, and fold `scale` into the critic."""
+    status = memory.status[0]
+    status.squares = 0.0
+    for row in range(len(memory.critic)):
+        settle(memory, row)
+        memory.settled_at[row] = 0.0
+        for action in range(len(memory.weights)):
+            memory.critic[row, action] *= status.scale
+            status.squares += memory.critic[row, action] ** 2
+    status.scale, status.scale_sum = 1.0, 0.0
+
+
+@hot
+def restart_if_due(memory: NacMemory) -> None:
+    """Segment i starts at step ceil(i T / N). What was learnt is kept at the horizon, for inspection."""
+    status = memory.status[0]
+    status.steps += 1
+    status.phase += status.restarts
+    if status.phase >= status.horizon:
+        status.phase -= status.horizon
+        if status.steps % status.horizon:
+            forget(memory)
+
+
+@hot
+def forget(memory: NacMemory) -> None:
+    status = memory.status[0]
+    for row in range(len(memory.critic)):
+        memory.settled_at[row] = 0.0
+        for action in range(len(memory.weights)):
+            memory.critic[row, action] = memory.logits[row, action] = 0.0
+    status.scale, status.scale_sum, status.squares = 1.0, 0.0, 0.0
+    status.gain, status.next_state = status.first_gain, NO_STATE
+
+
+class NacBase(CompiledAgent):
+    """What the tabular, linear and BORL forms share. They all learn from unscaled rewards."""
+
+    has_paper_preset = True
+
+    def reward_map(self) -> tuple[float, float]:
+        return 0.0, 1.0
+
+    def steps_for(self, budget: float) -> NacSteps:
+        """The paper's settings for a total variation budget, times this agent's constants."""
+        budget, scale = max(budget, 1), self.constants
+        rate = budget / self.horizon
+        low, high = self.reward_range
+        restarts = round(scale["restart_scale"] * budget ** (5 / 6) * self.horizon ** (1 / 6))
+        return NacSteps(
+            critic_lr=min(scale["critic_scale"] * rate ** (1 / 3), 1),
+            actor_lr=min(scale["actor_scale"] * rate ** (1 / 2), 1) / (high - low),
+            gain_lr=min(scale["gain_scale"] * rate ** (1 / 3), 1),
+            restarts=min(max(restarts, 1), self.horizon),
+        )
+
+    def new_memory(self, env: gym.Env, steps: NacSteps, radius: float | None, first_gain: float) -> NacMemory:
+        if radius is None or radius == math.inf:
+            self.radius = math.inf
+        else:
+            self.radius = checks.number("radius", radius, 0, above=True)
+        settings = steps._asdict() | {
+            "radius": self.radius,
+            "horizon": self.horizon,
+            "first_gain": float(first_gain),
+            "gain": float(first_gain),
+            "episodic": bool(self.episode_length),
+            "terminates": endings.known_to_terminate(env),
+            "next_state": NO_STATE,
+            "scale": 1.0,
+            "rng": stream_from(self.generator),
+        }
+        status = scalars(
+            **dict.fromkeys(["critic_lr", "actor_lr", "gain_lr", "radius", "first_gain"], float),
+            **dict.fromkeys(["scale", "scale_sum", "squares"], float),
+            **dict.fromkeys(["restarts", "horizon", "steps", "phase", "next_state", "next_action"], int),
+            rng=np.uint64,
+            **endings.FIELDS,
+        )
+        for name, value in settings.items():
+            status[name] = value
+        return self.empty_tables(self.n_states, status)
+
+    def empty_tables(self, rows: int, status: np.ndarray) -> NacMemory:
+        shape = rows, self.n_actions
+        return NacMemory(np.zeros(shape), np.zeros(shape), np.zeros(rows), np.zeros(self.n_actions), status)
+
+    @property
+    def q(self) -> np.ndarray:
+        """The critic's (S, A) values now."""
+        nac = self._nac()
+        return self._per_state(nac.status["scale"] * nac.critic)
+
+    @property
+    def gain(self) -> float:
+        """The estimate of the average reward."""
+        return float(self._nac().status["gain"][0])
+
+    def policy(self) -> np.ndarray:
+        from scipy.special import softmax
+
+        nac = self._nac()
+        owed = nac.status["actor_lr"] * (nac.status["scale_sum"] - nac.settled_at)
+        return softmax(self._per_state(nac.logits + owed[:, None] * nac.critic), axis=1)
+
+    def _nac(self) -> NacMemory:
+        return self.memory
+
+    def _per_state(self, rows: np.ndarray) -> np.ndarray:
+        return rows
+
+
+class NSNAC(NacBase):
+    """Tabular NS-NAC. With budget B and horizon T, the defaults are these formulas times `tunable`:
+
+    critic_lr, gain_lr: (B / T)^(1/3).
+    actor_lr: (B / T)^(1/2), over the width of the reward range.
+    restarts: The number of segments, B^(5/6) T^(1/6).
+    radius: Of the Euclidean ball that holds the whole Q table; infinite unless given.
+    """
+
+    told = "budget"
+    kernels = compile_agent("ns_nac", act, observe)
+    tunable = {
+        "critic_scale": Tunable(6.0, 0.1, 30),
+        "actor_scale": Tunable(3.6, 0.01, 100),
+        "gain_scale": Tunable(0.84, 0.01, 30),
+        "restart_scale": Tunable(0.42, 0.003, 10),
+    }
+
+    def __init__(
+        self,
+        env: gym.Env,
+        seed: int = 0,
+        *,
+        critic_lr: float | None = None,
+        actor_lr: float | None = None,
+        gain_lr: float | None = None,
+        restarts: int | None = None,
+        radius: float | None = None,
+        **common: Any,
+    ) -> None:
+        super().__init__(env, seed, **common)
+        given: dict[str, Any] = {}
+        for name, value, high in (
+            ("critic_lr", critic_lr, 1),
+            ("actor_lr", actor_lr, math.inf),
+            ("gain_lr", gain_lr, 1),
+        ):
+            if value is not None:
+                given[name] = checks.number(name, value, 0, high)
+        if restarts is not None:
+            given["restarts"] = checks.integer("restarts", restarts, 1, self.horizon)
+        complete = len(given) == len(NacSteps._fields)
+        steps = NacSteps(**given) if complete else self.steps_for(self.budget.total)._replace(**given)
+        self.critic_lr, self.actor_lr, self.gain_lr, self.restarts = steps
+        # Starting from the lowest reward makes the default agent indifferent to the rewards' units.
+        first_gain = 0.0 if self.paper or actor_lr is not None else self.reward_range[0]
+        self.memory = self.new_memory(env, steps, radius, first_gain)

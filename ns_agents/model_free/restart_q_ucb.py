@@ -1,0 +1,172 @@
+"""RestartQ-UCB, Hoeffding form (Mao, Zhang, Zhu, Simchi-Levi and Basar, ICML 2021).
+
+Each epoch starts from Q_h = V_h = H - h, for h = 0 ... H - 1, and acts greedily. The visits to (h, s, a)
+form stages of lengths e_1 = H, e_{i+1} = floor((1 + 1/H) e_i). When a stage of n visits ends:
+
+    Q_h(s, a) = min(Q_h(s, a), the stage's mean of r + V_{h+1}(s'), plus bonus / sqrt(n))
+    V_h(s)    = max Q_h(s, .)
+
+Outside the episodic setting the stream of steps is cut into pieces of H, with no resets.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+import numpy as np
+
+from ns_agents.core.agent import Tunable, model_of
+from ns_agents.core.compiled import CompiledAgent, compile_agent
+from ns_agents.parts.greedy import greedy_action, greedy_policy, largest
+from ns_envs import checks
+from ns_envs.kernels.jit import hot, scalars
+from ns_envs.kernels.rng import stream_from, uniform
+
+STAGE = np.dtype([("length", np.int64), ("visits", np.int64), ("targets", np.float64)])
+
+
+class RestartQMemory(NamedTuple):
+    bonus: float
+    epoch_steps: int
+    horizon: int
+    episodic: bool
+    idle_reward: float  # a reward of 0 in scaled units: what each step after a termination is worth
+    q: np.ndarray  # (H, S, A)
+    values: np.ndarray  # (H + 1, S)
+    stages: np.ndarray  # (H, S, A) of STAGE
+    status: np.ndarray
+
+
+@hot
+def act(memory: RestartQMemory, state: int, t: int) -> int:
+    status = memory.status[0]
+    return greedy_action(memory.q[status.h, state], uniform(status))
+
+
+@hot
+def observe(
+    memory: RestartQMemory,
+    state: int,
+    action: int,
+    reward: float,
+    next_state: int,
+    terminated: bool,
+    truncated: bool,
+) -> None:
+    status = memory.status[0]
+    h, depth = status.h, len(memory.q)
+    future = (depth - 1 - h) * memory.idle_reward if terminated else memory.values[h + 1, next_state]
+    stage = memory.stages[h, state, action]
+    stage.visits += 1
+    stage.targets += reward + future
+    if stage.visits == stage.length:
+        optimistic = stage.targets / stage.visits + memory.bonus / math.sqrt(stage.visits)
+        memory.q[h, state, action] = min(memory.q[h, state, action], optimistic)
+        memory.values[h, state] = largest(memory.q[h, state])
+        stage.length += stage.length // depth
+        stage.visits, stage.targets = 0, 0.0
+
+    status.h += 1
+    if terminated or truncated or status.h == depth:
+        status.clock += depth if memory.episodic else status.h
+        status.h = 0
+        # What was learnt is kept at the horizon, for inspection.
+        if status.clock >= status.epoch_end and status.clock != memory.horizon:
+            start_epoch(memory)
+
+
+@hot
+def start_epoch(memory: RestartQMemory) -> None:
+    status = memory.status[0]
+    status.epoch_end = status.clock + memory.epoch_steps
+    depth, n_states, n_actions = memory.q.shape
+    for h in range(depth):
+        for state in range(n_states):
+            memory.values[h, state] = depth - h
+            for action in range(n_actions):
+                memory.q[h, state, action] = depth - h
+                stage = memory.stages[h, state, action]
+                stage.length, stage.visits, stage.targets = depth, 0, 0.0
+
+
+class RestartQUCB(CompiledAgent):
+    """Optimistic Q-learning in stages, restarted each epoch. The defaults are formulas times `tunable`:
+
+    restarts: The number of epochs, (SA)^(-1/3) (B / H)^(2/3) T^(1/3) for budget B and horizon T.
+    bonus: The bonus for one visit, (H + 1) sqrt(ln(2 / delta)).
+    delta: The confidence level, 1 / T.
+    piece_length: H where the environment has no `episode_length`; rounded.
+    """
+
+    told = "budget"
+    has_paper_preset = True
+    kernels = compile_agent("restart_q_ucb", act, observe)
+    tunable = {
+        "bonus_scale": Tunable(0.005, 0.0003, 1),
+        "restart_scale": Tunable(0.62, 0.01, 10),
+        "piece_length": Tunable(3.1, 1, 20, paper=5),
+    }
+
+    def __init__(
+        self,
+        env: gym.Env,
+        seed: int = 0,
+        *,
+        restarts: int | None = None,
+        bonus: float | None = None,
+        delta: float | None = None,
+        **common: Any,
+    ) -> None:
+        super().__init__(env, seed, **common)
+        if self.episode_length and "piece_length" in common:
+            raise ValueError(f"piece_length is not allowed here: episodes last {self.episode_length} steps.")
+        depth = self.episode_length or round(checks.number("piece_length", self.constants["piece_length"], 1))
+        shape = depth, self.n_states, self.n_actions
+        checks.fits_in_memory(
+            f"Tables for H={depth}", 32 * math.prod(shape), "Use shorter episodes or pieces."
+        )
+        n_episodes = -(-self.horizon // depth)
+
+        if restarts is None:
+            ideal = (max(self.budget.total, 1) / depth) ** (2 / 3) * (
+                self.horizon / math.prod(shape[1:])
+            ) ** (1 / 3)
+            restarts = min(max(round(self.constants["restart_scale"] * ideal), 1), n_episodes)
+        self.restarts = checks.integer("restarts", restarts, 1, n_episodes)
+        delta = 1 / self.horizon if delta is None else checks.number("delta", delta, 0, 1, above=True)
+        if bonus is None:
+            bonus = self.constants["bonus_scale"] * (depth + 1) * math.sqrt(math.log(2 / delta))
+        self.bonus = checks.number("bonus", bonus, 0)
+
+        mdp = model_of(env)
+        self._may_terminate = mdp is None or bool(mdp.terminal.any())
+        offset, scale = self.reward_map()
+        status = scalars(rng=np.uint64, h=int, clock=int, epoch_end=int)
+        status["rng"] = stream_from(self.generator)
+        self.memory = RestartQMemory(
+            bonus=self.bonus,
+            epoch_steps=depth * -(-n_episodes // self.restarts),
+            horizon=self.horizon,
+            episodic=bool(self.episode_length),
+            idle_reward=-offset * scale,
+            q=np.zeros(shape),
+            values=np.zeros((depth + 1, self.n_states)),
+            stages=np.zeros(shape, STAGE),
+            status=status,
+        )
+        start_epoch(self.memory)
+
+    def reward_map(self) -> tuple[float, float]:
+        low, high = self.reward_range
+        if self._may_terminate:  # the steps after a termination pay 0, which optimism must cover
+            low, high = min(low, 0.0), max(high, 0.0)
+        return low, 1 / (high - low)
+
+    @property
+    def q(self) -> np.ndarray:
+        """The (H, S, A) optimistic values now, for rewards scaled to [0, 1]."""
+        return self.memory.q.copy()
+
+    def policy(self) -> np.ndarray:
+        """The policy for the coming step of the episode or piece."""
+        return greedy_policy(self.memory.q[self.memory.status["h"][0]])

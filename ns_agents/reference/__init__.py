@@ -1,0 +1,1 @@
+"""The agents that set the scale of relative regret."""

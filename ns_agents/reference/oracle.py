@@ -1,0 +1,54 @@
+"""The snapshot-optimal policy: the reference that relative regret sets to 0."""
+
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+import numpy as np
+
+from ns_agents.core.compiled import compile_agent
+from ns_agents.planning.clock import ModelAgent, observe
+from ns_agents.planning.leaves import best_actions, changed
+from ns_envs.kernels.jit import hot
+
+CACHE_BYTES = 2**26  # of solved policies, for each model
+
+
+class OracleMemory(NamedTuple):
+    clock: np.ndarray
+    first: int
+    policy_at: np.ndarray  # for each time from `first`, a row of `policies`
+    policies: np.ndarray  # (rows, S) actions
+
+
+@hot
+def act(memory: OracleMemory, state: int, t: int) -> int:
+    memory.clock[0].t = t
+    return memory.policies[memory.policy_at[t - memory.first], state]
+
+
+class Oracle(ModelAgent):
+    """Plays as if the model stayed as it is now.
+
+    It maximises the gain on a continuing task, the sum of the episode's remaining rewards in the episodic
+    setting, and the discounted return up to the horizon on a task that ends.
+    """
+
+    told = "snapshot"
+    kind = "reference"
+    kernels = compile_agent("oracle", act, observe)
+
+    def __init__(self, env: gym.Env, seed: int = 0, **common: Any) -> None:
+        super().__init__(env, seed, **common)
+        self.prepare(0)
+
+    def memory_for(self, times: np.ndarray) -> OracleMemory:
+        first, kept = int(times[0]), self.mdp.cache.setdefault("oracle policies", {})
+        solved = kept.get(first)
+        if solved is None:
+            actions = best_actions(self.mdp, times)
+            new = changed(actions)
+            solved = np.cumsum(new, dtype=np.int32) - 1, actions[new]
+            # Runs read from first to last, so a full cache that evicted would never be hit.
+            if sum(array.nbytes for pair in (*kept.values(), solved) for array in pair) <= CACHE_BYTES:
+                kept[first] = solved
+        return OracleMemory(self._clock, first, *solved)

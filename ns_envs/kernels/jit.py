@@ -1,0 +1,117 @@
+"""numba decorators whose disk cache stays right, and cheap calls into kernels from Python.
+
+numba watches only a cached function's own file. Here each kernel's cache entry is named after a digest
+of its module and of every module that it imports kernels or named tuples from, so import those by
+name (`from ns_envs.kernels.rng import uniform`), at the top of the file.
+"""
+
+import functools
+import hashlib
+import sys
+import types
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+from numba.experimental import structref
+from numba.extending import is_jitted
+
+Kernel = Any  # a numba dispatcher
+Record = Any  # one element of a structured array, whose fields kernels read as attributes
+
+
+def kernel(function: Callable[..., Any]) -> Kernel:
+    """Compile `function`, which may allocate arrays, and cache it on disk."""
+    return _compile(function, _digest(function.__module__), _nrt=True)
+
+
+def hot(function: Callable[..., Any]) -> Kernel:
+    """Compile a per-step function: inlined, and free of reference counting.
+
+    It cannot allocate or assign one array to a slice of another, but may call a `kernel` that does
+    and that returns no array. Counting references to a named tuple's arrays costs more than a step.
+    """
+    return _compile(function, _digest(function.__module__), _nrt=False, forceinline=True)
+
+
+def specialise(
+    decorator: Callable[..., Kernel], template: Callable[..., Any], name: str, **hooks: Kernel
+) -> Kernel:
+    """A copy of `template` in which each global named in `hooks` is that kernel.
+
+    Kernels passed as arguments or closed over would be recompiled in every process.
+    """
+    copy = types.FunctionType(template.__code__, {**template.__globals__, **hooks})
+    sources = "".join(hook.py_func.__qualname__ for hook in hooks.values())
+    copy.__qualname__ = f"{template.__name__}_{name}_{_hash(sources.encode())}"
+    return decorator(copy)
+
+
+def scalars(**fields: type) -> np.ndarray:
+    """A zeroed one-record array: mutable numbers that live beside the arrays of a named tuple."""
+    return np.zeros(1, np.dtype(list(fields.items()), align=True))
+
+
+@structref.register
+class _BoxType(numba.types.StructRef):
+    pass
+
+
+class Box(structref.StructRefProxy):
+    """A tuple of arrays already unpacked for kernels, which read it as `box.value`. Not picklable."""
+
+    value: Any
+
+
+structref.define_proxy(Box, _BoxType, ["value"])
+
+
+def _pack(value: Any) -> Box:
+    return Box(value)
+
+
+def packer(name: str, user: Kernel) -> Kernel:
+    """A kernel that puts a value in a `Box`; `user` is a kernel from the module defining its type."""
+    return specialise(kernel, _pack, name, user=user)
+
+
+def bind(function: Kernel, box: Box, *example: Any) -> Callable[..., Any]:
+    """`function` with `box` as its first argument, skipping numba's dispatch on argument types.
+
+    The other arguments are converted to the types of `example` unchecked: validate them first.
+    """
+    signature = tuple(numba.typeof(argument) for argument in (box, *example))
+    return functools.partial(function.compile(signature), box)
+
+
+def _compile(function: Callable[..., Any], digest: str, **options: bool) -> Kernel:
+    function.__qualname__ += f"_{digest}"
+    compiler = functools.partial(numba.njit, error_model="numpy", no_cfunc_wrapper=True, **options)
+    try:
+        return compiler(cache=True)(function)
+    except RuntimeError:  # no writable folder for the cache
+        return compiler()(function)
+
+
+@functools.cache
+def _digest(module_name: str) -> str:
+    module = sys.modules[module_name]
+    imported = {
+        value.__module__
+        for value in vars(module).values()
+        if is_jitted(value) or (isinstance(value, type) and issubclass(value, tuple))
+    }
+    digests = [_digest(name) for name in sorted(imported - {module_name}) if name.startswith("ns_")]
+    constants = [
+        repr(value)
+        for name, value in vars(module).items()
+        if name.isupper() and isinstance(value, int | float)
+    ]
+    source = Path(str(module.__file__)).read_bytes() + Path(__file__).read_bytes()
+    return _hash(source + "".join(digests + constants).encode())
+
+
+def _hash(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:10]

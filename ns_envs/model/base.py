@@ -1,0 +1,227 @@
+"""`Model`: a source of blocks with a task's settings. Stepping and every oracle read it."""
+
+import functools
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+
+from ns_envs import checks
+from ns_envs.kernels.sampling import Rules
+from ns_envs.model import inputs, sources
+from ns_envs.model.tables import Block, fill_rewards, mixed_rows
+
+MAX_HORIZON = 10**10
+
+
+class Model:
+    """An immutable finite MDP that depends on the step. `NonStationaryMDP` describes the options."""
+
+    def __init__(
+        self,
+        source: sources.Source,
+        horizon: int,
+        *,
+        start: Any = 0,
+        reward_noise: str | None = None,
+        metric: Any = None,
+        coordinates: Any = None,
+        terminal: Any = None,
+        discount: float = 1.0,
+        successors: Any = None,
+        episode_length: int | None = None,
+        always_rewinds: bool = False,
+        features: Any = None,
+        family: str | None = None,
+        layout: dict[str, Any] | None = None,
+    ) -> None:
+        self.source = source
+        self.horizon = checks.integer("horizon", horizon, 1, MAX_HORIZON)
+        self.episode_length = checked_episode_length(episode_length, self.horizon)
+        self.cache: dict[str, Any] = {}  # the oracles' bounded memos; never pickled
+        self.n_states, self.n_actions = self.block([0]).tables.row_of.shape
+        self.reward_noise = checks.choice("reward_noise", reward_noise, [None, "bernoulli"])
+        self.discount = checks.number("discount", discount, 0, 1, above=True)
+        self.terminal = np.zeros(self.n_states, bool)
+        if terminal is not None:
+            self.terminal[inputs.state_list("terminal", terminal, self.n_states)] = True
+        self.start = self._start_distribution(start)
+        self.always_rewinds = bool(always_rewinds)
+        if self.always_rewinds and self.episode_length:
+            raise ValueError(
+                "always_rewinds=True would replay the first episode for ever: drop episode_length."
+            )
+        if metric is not None and coordinates is not None:
+            raise ValueError("Give metric= or coordinates=, not both.")
+        self.given_metric = None if metric is None else inputs.metric_matrix(metric, self.n_states)
+        self.coordinates = self._state_vectors("coordinates", coordinates)
+        self.features = self._state_vectors("features", features)
+        self._successors = None if successors is None else inputs.successor_matrix(successors, self.n_states)
+        self.family = family
+        self.layout = layout or {}
+
+    def P(self, t: int, sparse: bool = False) -> Any:
+        """Step t's transitions: an (S, A, S) array, or a scipy CSR array of shape (S*A, S)."""
+        tables, frames = self.block([checks.integer("t", t)])
+        if not sparse:
+            n_bytes = 8 * self.n_states**2 * self.n_actions
+            checks.fits_in_memory("A dense P(t)", n_bytes, "Use P(t, sparse=True).")
+        rows = mixed_rows(tables, frames.component[0], frames.weight[0])[tables.row_of.ravel()]
+        return rows if sparse else rows.toarray().reshape(self.n_states, self.n_actions, self.n_states)
+
+    def r(self, t: int) -> np.ndarray:
+        """Step t's mean rewards, of shape (S, A)."""
+        rewards = np.empty((self.n_states, self.n_actions))
+        fill_rewards(self.block([checks.integer("t", t)]), 0, rewards)
+        return rewards
+
+    def change_points(self) -> np.ndarray:
+        """The first step after each jump in the model. Gradual change has none."""
+        times = np.asarray(self.source.change_points(self.horizon), np.int64)
+        if self.episode_length:
+            times = times + -times % self.episode_length
+        times = np.unique(times[(times > 0) & (times < self.horizon)])
+        if self.episode_length:  # a jump that is undone within an episode never takes effect
+            felt = [any(np.any(part[0] != part[1]) for part in self.block([t - 1, t]).frames) for t in times]
+            times = times[np.array(felt, bool)]
+        return times
+
+    def parameters(self, t: Any) -> dict[str, Any]:
+        """The named rates and costs in force at step t, or arrays of them for an array of steps."""
+        if np.ndim(t):
+            return self.source.parameters(self.model_times(t))
+        values = self.source.parameters(self.model_times([checks.integer("t", t)]))
+        return {name: float(value[0]) for name, value in values.items()}
+
+    @property
+    def has_regret(self) -> bool:
+        """Whether dynamic regret is defined: the task is continuing, or has episodes of fixed length."""
+        return bool(self.episode_length) or not self.terminal.any()
+
+    @functools.cached_property
+    def reward_range(self) -> tuple[float, float]:
+        """Bounds on the reward of a step."""
+        return (0.0, 1.0) if self.reward_noise else self.source.reward_range(self.horizon)
+
+    @property
+    def metric(self) -> np.ndarray:
+        """The (S, S) distance between states."""
+        checks.fits_in_memory("The metric", 32 * self.n_states**2, "Use distance(i, j).")
+        states = np.arange(self.n_states)
+        return self.distance(states[:, None], states)
+
+    def distance(self, i: Any, j: Any) -> np.ndarray:
+        """`metric[i, j]` for arrays of states, without building the matrix."""
+        if self.given_metric is not None:
+            return self.given_metric[i, j]
+        if self.coordinates is not None:
+            return np.abs(self.coordinates[i] - self.coordinates[j]).sum(axis=-1)
+        return np.not_equal(i, j).astype(np.float64)
+
+    @property
+    def successors(self) -> Any:
+        """Where RATS's adversary may put mass, as a boolean (S, S) CSR array; `moves` by default."""
+        return self.moves if self._successors is None else self._successors
+
+    @functools.cached_property
+    def moves(self) -> Any:
+        """A boolean (S, S) CSR array of the moves that some action makes at some time."""
+        from ns_envs.model.reachability import possible_moves  # it loads scipy
+
+        blocks = (block for _, block in self.blocks())
+        return possible_moves(self.n_states, blocks, isinstance(self.source, sources.Functions))
+
+    @functools.cached_property
+    def reachable(self) -> np.ndarray:
+        """A mask of the states that can be reached from the start, under any action at any time."""
+        from scipy.sparse import csgraph
+
+        return np.isfinite(csgraph.dijkstra(self.moves, indices=np.flatnonzero(self.start), min_only=True))
+
+    @functools.cached_property
+    def rules(self) -> Rules:
+        """The model's settings in the form that kernels read."""
+        start_states = np.flatnonzero(self.start)
+        return Rules(
+            self.horizon,
+            self.episode_length or 0,
+            self.always_rewinds,
+            self.reward_noise == "bernoulli",
+            self.terminal,
+            start_states,
+            np.cumsum(self.start[start_states]),
+        )
+
+    def model_times(self, times: Any) -> np.ndarray:
+        """The times at which the source is read: held past the horizon and within an episode."""
+        steps = np.asarray(times)
+        if steps.dtype.kind not in "iu" or (steps := steps.astype(np.int64, copy=False)).min(initial=0) < 0:
+            raise ValueError(f"Times must be whole numbers of at least 0 and below 2**63, not {times!r}.")
+        held = np.minimum(steps, self.horizon - 1)
+        return held // self.episode_length * self.episode_length if self.episode_length else held
+
+    def block(self, times: Any) -> Block:
+        """The description of the model at some times; ask for at most `source.block_steps` at once."""
+        return self.source.block(self.model_times(times))
+
+    def blocks(self, start: int = 0, stop: int | None = None) -> Iterator[tuple[int, Block]]:
+        """(first time, block) for consecutive blocks from `start` up to `stop` or the horizon."""
+        for times in sources.time_blocks(
+            start, self.horizon if stop is None else stop, self.source.block_steps
+        ):
+            yield int(times[0]), self.block(times)
+
+    def block_around(self, t: int) -> tuple[int, Block]:
+        """(first time, block) for a block of consecutive times that includes t. The last one is kept."""
+        first, block = self.cache.get("block", (0, None))
+        if block is None or not first <= t < first + len(block.frames.price):
+            steps = self.source.block_steps
+            first = t - t % steps if t < self.horizon else t
+            stop = min(first + steps, self.horizon) if t < self.horizon else first + steps
+            block = self.block(np.arange(first, stop))
+            self.cache["block"] = first, block
+        return first, block
+
+    def __repr__(self) -> str:
+        sizes = f"n_states={self.n_states}, n_actions={self.n_actions}, horizon={self.horizon}"
+        return f"<NonStationaryMDP {self.family + ': ' if self.family else ''}{sizes}>"
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self  # immutable, and gym.make deep-copies its arguments
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "cache": {}}
+
+    def _start_distribution(self, start: Any) -> np.ndarray:
+        if np.ndim(start) == 0:
+            start = np.arange(self.n_states) == checks.integer("start", start, 0, self.n_states - 1)
+        given = inputs.numbers("start", start)
+        if given.shape != (self.n_states,):
+            raise ValueError(
+                f"start has shape {given.shape}: give a state, or {self.n_states} probabilities."
+            )
+        law = inputs.distributions(given[None], lambda row: "start")[0]
+        if law[self.terminal].any():
+            state = np.flatnonzero(law * self.terminal)[0]
+            raise ValueError(f"The start state {state} is terminal. Give another with start=.")
+        return law
+
+    def _state_vectors(self, name: str, vectors: Any) -> np.ndarray | None:
+        if vectors is None:
+            return None
+        given = inputs.numbers(name, vectors)
+        if given.ndim not in (1, 2) or len(given) != self.n_states or not np.isfinite(given).all():
+            raise ValueError(f"{name} has shape {given.shape}: give finite numbers for each of the states.")
+        return given.reshape(self.n_states, -1).copy()
+
+
+def checked_episode_length(episode_length: int | None, horizon: int) -> int | None:
+    if episode_length is None:
+        return None
+    length = checks.integer("episode_length", episode_length, 1, horizon)
+    if horizon % length:
+        raise ValueError(
+            f"episode_length={length} does not divide horizon={horizon}. "
+            f"Try horizon={horizon - horizon % length}."
+        )
+    return length

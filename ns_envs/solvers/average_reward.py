@@ -1,0 +1,138 @@
+"""The average-reward optimum of one stationary MDP, by multichain policy iteration (Puterman, 1994, 9.2)."""
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from ns_envs.model import inputs
+from ns_envs.model.tables import Block, fill_rewards, make_frames, mixed_rows
+
+if TYPE_CHECKING:
+    from ns_envs.solvers.chains import Chain
+
+NOISE = 1e-13  # differences below this share of the rewards are ties,
+CERTAIN = 1e-9  # and rounding may hide none above this share
+LONGEST_WAIT = 1e235  # steps; chains cut waiting times short not far above
+
+
+class Solution(NamedTuple):
+    """The optimal gain, a bias and an optimal action, for each state."""
+
+    gain: np.ndarray
+    bias: np.ndarray
+    policy: np.ndarray
+
+
+class Snapshot(NamedTuple):
+    """A stationary MDP whose pairs (s, a) may share rows."""
+
+    rows: Any  # a CSR array of shape (n_rows, S)
+    row_of: np.ndarray  # (S, A)
+    r: np.ndarray  # (S, A)
+
+    @classmethod
+    def of(cls, block: Block, frame: int = 0) -> "Snapshot":
+        tables, frames = block
+        r = np.empty(tables.row_of.shape)
+        fill_rewards(block, frame, r)
+        return cls(mixed_rows(tables, frames.component[frame], frames.weight[frame]), tables.row_of, r)
+
+    def within(self, states: np.ndarray) -> "Snapshot":
+        """The MDP on a closed set of states."""
+        used, row_of = np.unique(self.row_of[states], return_inverse=True)
+        return Snapshot(self.rows[used][:, states], row_of, self.r[states])
+
+    def moves(self) -> Any:
+        """An (S, S) CSR array that is positive where some action leads."""
+        from ns_envs.model.reachability import rows_of_states
+
+        return rows_of_states(self.row_of, self.rows.shape[0]) @ self.rows
+
+    def drift(self, values: np.ndarray, noise: float = 0) -> tuple[np.ndarray, np.ndarray]:
+        """P values - values for each pair, and the chance of a move that changes the value.
+
+        Differences are summed, so that rare moves are not lost in rounding. Those within `noise` count as 0.
+        """
+        first, lengths = self.rows.indptr[:-1], np.diff(self.rows.indptr)
+        peaks = np.flatnonzero(
+            self.rows.data == np.repeat(np.maximum.reduceat(self.rows.data, first), lengths)
+        )
+        likeliest = peaks[np.searchsorted(peaks, first)]
+        anchor = values[self.rows.indices[likeliest]]
+        steps = values[self.rows.indices] - np.repeat(anchor, lengths), anchor[self.row_of] - values[:, None]
+        inner, outer = (np.where(np.abs(step) > noise, step, 0) for step in steps)
+        mean, chance = (np.add.reduceat(self.rows.data * x, first)[self.row_of] for x in (inner, inner != 0))
+        return mean + outer, np.maximum(chance, outer != 0)
+
+
+def solve_average_reward(P: Any, r: Any) -> Solution:
+    """Solve the MDP with transitions `P`, an (S, A, S) array or sparse (S*A, S) matrix, and rewards `r`.
+
+    The model may be periodic, slowly mixing or multichain. The policy has the optimal gain from every state.
+    The bias is that policy's: it solves the optimality equations, and has mean zero under each of the
+    policy's stationary distributions.
+    """
+    from ns_envs.solvers.driver import GainSolver
+    from ns_envs.solvers.elimination import good_ordering
+
+    tables = inputs.tables_from([P], [r])
+    coefficient = np.ones((1, len(tables.terms)))
+    block = Block(tables, make_frames(np.ones((1, 1)), coefficient))
+    snapshot = Snapshot.of(block)
+    ordering = good_ordering(snapshot.moves(), np.arange(len(snapshot.r)))
+    first_guess = GainSolver(block, ordering, policy=False, bias=False)
+    first_guess.run()
+    return policy_iteration(snapshot, first_guess.space.policy)
+
+
+def policy_iteration(snapshot: Snapshot, policy: np.ndarray) -> Solution:
+    """Improve the gain where an action can, and otherwise the bias among the actions that keep the gain."""
+    from ns_envs.solvers.chains import Chain
+
+    states, policy = np.arange(len(policy)), policy.astype(np.int64)
+    noise = NOISE * np.abs(snapshot.r).max()
+    tried = set()
+    while (key := hash(policy.tobytes())) not in tried:
+        tried.add(key)
+        chain, reward = Chain(snapshot.rows[snapshot.row_of[states, policy]]), snapshot.r[states, policy]
+        gain, bias = chain.gain(reward), chain.bias(reward)
+        rise, chance = snapshot.drift(gain, noise)
+        margin = 2 * noise * chance
+        rivals = (rise >= -margin) & (np.arange(rise.shape[1]) != policy[:, None])
+        better = np.where(rivals & (rise > margin), rise, 0)
+        if not better.any():
+            better = _bias_improvements(snapshot, policy, chain, bias, rivals)
+        if better.any():
+            policy = np.where(better.any(axis=1), better.argmax(axis=1), policy)
+        elif np.ptp(bias) <= LONGEST_WAIT * np.abs(snapshot.r).max():
+            return Solution(gain, bias, policy)
+    raise _too_slow(bias)
+
+
+def _bias_improvements(
+    snapshot: Snapshot, policy: np.ndarray, chain: "Chain", bias: np.ndarray, rivals: np.ndarray
+) -> np.ndarray:
+    """By how much each rival surely beats the policy's action. Those lost in rounding get a closer look."""
+    own, scale = (np.arange(len(policy))[:, None], policy[:, None]), np.abs(snapshot.r).max()
+    mark, leaving = snapshot.drift(np.sin(np.arange(len(policy)) ** 2.0))  # equal rows get equal marks
+    exposure = np.maximum(leaving, leaving[own]) * (mark != mark[own])
+    values, size, open_before = bias, np.abs(bias), np.inf
+    while True:
+        step = snapshot.drift(values)[0]
+        rise = snapshot.r - snapshot.r[own] + (step - step[own])
+        blur = 4e-15 * size[:, None] * exposure
+        better = np.where(rivals & (rise > NOISE * scale + blur), rise, 0)
+        rivals = rivals & (rise > -blur) & (blur > CERTAIN * scale)
+        if better.any() or not rivals.any():
+            return better
+        if rivals.sum() == open_before:
+            raise _too_slow(bias)
+        open_before = rivals.sum()
+        values, size = chain.local_bias(snapshot.r[own][:, 0], rivals.any(axis=1))
+
+
+def _too_slow(bias: np.ndarray) -> ArithmeticError:
+    return ArithmeticError(
+        f"This model mixes too slowly to be solved in float64: its bias spans {np.ptp(bias):.3g}. "
+        "Use fewer states, or give its rarest moves more probability."
+    )
