@@ -2,10 +2,11 @@
 
 import difflib
 import importlib
+import inspect
 import math
 import numbers
 import operator
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from types import ModuleType
 from typing import Any
 
@@ -53,6 +54,28 @@ def known_names(what: str, given: Iterable[str], allowed: Iterable[str]) -> None
     allowed = list(allowed)
     for name in given:
         choice(what, name, allowed)
+
+
+def keywords(target: Callable[..., Any]) -> dict[str, inspect.Parameter]:
+    """The parameters that a function or class takes by name. A class's `**kwargs` lead on to its bases.
+
+    The key "**" stands for a `**kwargs` that takes any other name.
+    """
+    chain = [target]
+    if isinstance(target, type):
+        chain = [vars(base)["__init__"] for base in target.__mro__[:-1] if "__init__" in vars(base)]
+    found: dict[str, inspect.Parameter] = {}
+    for function in chain:
+        parameters = list(inspect.signature(function).parameters.values())[isinstance(target, type) :]
+        found.pop("**", None)
+        for parameter in parameters:
+            if parameter.kind not in (parameter.POSITIONAL_ONLY, parameter.VAR_POSITIONAL):
+                found.setdefault(
+                    "**" if parameter.kind is parameter.VAR_KEYWORD else parameter.name, parameter
+                )
+        if "**" not in found:
+            break
+    return found
 
 
 def suggestion(value: Any, options: Iterable[Any]) -> str:

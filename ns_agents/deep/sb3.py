@@ -29,6 +29,7 @@ class SB3Agent:
     kind: ClassVar[Kind] = "deep"
     tunable: ClassVar[dict[str, Tunable]] = {}
     has_paper_preset: ClassVar[bool] = False
+    packages: ClassVar[tuple[str, ...]] = ("stable-baselines3", "torch")
     algorithm_name: ClassVar[str] = "PPO"
 
     def __init__(

@@ -141,12 +141,14 @@ class DPSnapshot(Planner):
     """Plans as if the model stayed as it is now."""
 
     told = "snapshot"
+    deterministic = True
 
 
 class DPNSMDP(Planner):
     """Plans in the true future models, and knows when time runs out."""
 
     told = "future"
+    deterministic = True
 
 
 class RATS(Planner):
@@ -160,6 +162,8 @@ class RATS(Planner):
     """
 
     told = "snapshot"
+    deterministic = True
+    assumes_gradual_change = True
 
     def __init__(
         self,

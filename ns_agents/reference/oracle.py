@@ -35,6 +35,7 @@ class Oracle(ModelAgent):
 
     told = "snapshot"
     kind = "reference"
+    deterministic = True
     kernels = compile_agent("oracle", act, observe)
 
     def __init__(self, env: gym.Env, seed: int = 0, **common: Any) -> None:

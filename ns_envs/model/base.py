@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from ns_envs.model import inputs, sources
 from ns_envs.model.tables import Block, fill_rewards, mixed_rows
 
 MAX_HORIZON = 10**10
+
+Setting = Literal["continuing", "episodic", "terminating", "one episode"]
 
 
 class Model:
@@ -34,6 +36,7 @@ class Model:
         features: Any = None,
         family: str | None = None,
         layout: dict[str, Any] | None = None,
+        note: str = "",
     ) -> None:
         self.source = source
         self.horizon = checks.integer("horizon", horizon, 1, MAX_HORIZON)
@@ -59,6 +62,7 @@ class Model:
         self._successors = None if successors is None else inputs.successor_matrix(successors, self.n_states)
         self.family = family
         self.layout = layout or {}
+        self.note = note
 
     def P(self, t: int, sparse: bool = False) -> Any:
         """Step t's transitions: an (S, A, S) array, or a scipy CSR array of shape (S*A, S)."""
@@ -94,9 +98,22 @@ class Model:
         return {name: float(value[0]) for name, value in values.items()}
 
     @property
+    def setting(self) -> Setting:
+        """How the task's time is cut up, which decides how it is scored.
+
+        It is "episodic" with an `episode_length`, and otherwise "continuing" if no state is terminal. With
+        terminal states it is "one episode" if every reset rewinds the clock, and "terminating" if not.
+        """
+        if self.episode_length:
+            return "episodic"
+        if not self.terminal.any():
+            return "continuing"
+        return "one episode" if self.always_rewinds else "terminating"
+
+    @property
     def has_regret(self) -> bool:
-        """Whether dynamic regret is defined: the task is continuing, or has episodes of fixed length."""
-        return bool(self.episode_length) or not self.terminal.any()
+        """Whether dynamic regret is defined."""
+        return self.setting in ("continuing", "episodic")
 
     @functools.cached_property
     def reward_range(self) -> tuple[float, float]:

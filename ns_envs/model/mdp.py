@@ -27,6 +27,7 @@ class NonStationaryMDP(Model):
         always_rewinds: Whether every reset rewinds the clock, for a model that drifts within an episode.
         features: (S, d) numbers that describe each state, for function approximation.
         family, layout: A name and plain data for drawing the model.
+        note: One line about where the model came from, which a benchmark's report repeats.
     """
 
     @classmethod

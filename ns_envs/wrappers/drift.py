@@ -37,6 +37,7 @@ class DriftParameters(gym.Wrapper, gym.utils.RecordConstructorArgs):
             CartPole's are recomputed without it.
     """
 
+    keeps_clock = True
     episode_length = None
 
     def __init__(

@@ -55,6 +55,8 @@ class _Appending(gym.Wrapper, gym.utils.RecordConstructorArgs):
 class ObserveTime(_Appending):
     """Appends t / horizon."""
 
+    reveals = "time"
+
     def __init__(self, env: gym.Env) -> None:
         super().__init__(env)
         self._declare(0, 1)
@@ -65,6 +67,8 @@ class ObserveTime(_Appending):
 
 class ObserveParameters(_Appending):
     """Appends the parameters in force at the next step, in their own units: all of them, or `names`."""
+
+    reveals = "parameters"
 
     def __init__(self, env: gym.Env, names: Sequence[str] | None = None) -> None:
         super().__init__(env, names=names)
@@ -82,6 +86,8 @@ class ObserveChange(_Appending):
     With `sizes=True` it also appends how far each parameter has moved since then, which shows gradual
     drift too. A notice due at the end of an episode is repeated by the unseeded reset that follows.
     """
+
+    reveals = "changes"
 
     def __init__(self, env: gym.Env, sizes: bool = False) -> None:
         super().__init__(env, sizes=sizes)
