@@ -7,7 +7,9 @@ PINS = json.loads(pinned.PINS.read_text())
 
 
 def close(expected):
-    return pytest.approx(expected, rel=1e-9, abs=1e-6)
+    if isinstance(expected, dict):
+        return {name: close(value) for name, value in expected.items()}
+    return pytest.approx(expected, rel=1e-9, abs=1e-6) if isinstance(expected, float) else expected
 
 
 @pytest.mark.parametrize("env_id", PINS["ids"])
