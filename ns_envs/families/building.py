@@ -46,6 +46,7 @@ def build(
         traced_rate=functools.partial(traced_rate, options, drift_seed) if regime == "Trace" else None,
     )
     description = describe(parameters, **_taken_by(describe, options))
+    description.options.setdefault("note", parameters.note)
     of_regime = _option_names(plan) if plan else TRACE_OPTIONS if regime == "Trace" else []
     allowed = [*_option_names(describe), *parameters.declared, *of_regime, *COMMON_OPTIONS]
     checks.known_names(f"{description.options['family']} option", options, allowed)

@@ -41,7 +41,8 @@ class Parameters:
     drift_seed: int
     episode_length: int | None
     takes_schedules: bool
-    traced_rate: Callable[[float, float], Schedule] | None  # from a default peak and a limit
+    traced_rate: Callable[[float, float], tuple[Schedule, str]] | None  # from a default peak and a limit
+    note: str = ""  # what was read, if a trace was
     declared: dict[str, Declared] = field(default_factory=dict)
     paths: dict[str, BoundSchedule] = field(default_factory=dict)  # of the parameters that were given
 
@@ -72,7 +73,7 @@ class Parameters:
         if self.traced_rate and trace_peak:
             if value is not None:
                 raise ValueError(f"{name} follows the trace here. Scale it with peak_rate=, or use Custom.")
-            value = self.traced_rate(trace_peak, limits[1])
+            value, self.note = self.traced_rate(trace_peak, limits[1])
         if value is None:
             return Bounds(min(*usual, *swing), max(*usual, *swing))
         return self._bind(name, value, limits, positive)

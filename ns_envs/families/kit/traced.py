@@ -15,7 +15,9 @@ TRACE_OPTIONS = [*READER_OPTIONS, "peak_rate"]
 FLOOR = 0.01  # of the peak; with no demand at all, stock could never fall and J* would not exist
 
 
-def traced_rate(options: dict[str, Any], drift_seed: int, default_peak: float, limit: float) -> Array:
+def traced_rate(
+    options: dict[str, Any], drift_seed: int, default_peak: float, limit: float
+) -> tuple[Array, str]:
     """The trace, scaled so that its largest value is `peak_rate`, as equal periods over the horizon."""
     given = {name: options[name] for name in TRACE_OPTIONS if options.get(name) is not None}
     peak = checks.number("peak_rate", given.pop("peak_rate", default_peak), 0, limit, above=True)
@@ -24,7 +26,7 @@ def traced_rate(options: dict[str, Any], drift_seed: int, default_peak: float, l
     values = load_trace(**given) if given else _synthetic_week(drift_seed)
     if not values.any():
         raise ValueError("Every value in the trace is 0, so it cannot be scaled. Check column=.")
-    return Array(peak * np.maximum(values / values.max(), FLOOR))
+    return Array(peak * np.maximum(values / values.max(), FLOOR)), ""
 
 
 def _synthetic_week(drift_seed: int) -> np.ndarray:
