@@ -5,6 +5,8 @@ from typing import Any
 
 import gymnasium as gym
 
+from ns_agents.core.agent import model_of
+from ns_agents.core.traits import check_supported, is_sb3
 from ns_envs import NonStationaryMDP, checks
 
 AGENTS = {
@@ -54,15 +56,9 @@ def make(name: str | type, env: gym.Env, seed: int = 0, **params: Any) -> Any:
             f"env={env!r} is not an environment. Build one with gym.make(id), "
             'or from a model with gym.make("ns_envs/Tabular-v0", mdp=model).'
         )
+    check_supported(cls, model_of(env))
     if is_sb3(cls):
         from ns_agents.deep.sb3 import SB3Agent
 
         return SB3Agent(env, seed, algorithm=cls, **params)
     return cls(env, seed=seed, **params)
-
-
-def is_sb3(cls: type) -> bool:
-    """Whether `cls` is a Stable-Baselines3 algorithm, without importing torch to find out."""
-    return any(
-        base.__module__ == "stable_baselines3.common.base_class" for base in getattr(cls, "__mro__", ())
-    )

@@ -62,6 +62,14 @@ class NonStationaryVectorEnv(gym.vector.VectorEnv):
         return self._batch.times.copy()
 
     @property
+    def cursors(self) -> np.ndarray:
+        return self._batch.cursors
+
+    @property
+    def max_episode_steps(self) -> int | None:
+        return self._limit or None
+
+    @property
     def states(self) -> np.ndarray:
         return self._batch.states.copy()
 

@@ -18,11 +18,11 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from ns_agents.core.agent import Agent
-from ns_agents.core.record import Chunk
 from ns_envs.env import checked_index
 from ns_envs.kernels.jit import Box, Kernel, bind, hot, kernel, packer, specialise
 from ns_envs.kernels.sampling import Rules, restart, take_step
 from ns_envs.model.tables import Block
+from ns_envs.scoring import Chunk
 
 act: Kernel = None  # each agent's copy of the templates below sees its own kernels here
 observe: Kernel = None

@@ -1,14 +1,21 @@
 """The result of a run, and the bookkeeping that builds it from chunks of steps."""
 
 import dataclasses
-from typing import Any, NamedTuple
+import math
+from typing import Any
 
 import numpy as np
 
-from ns_envs import NonStationaryMDP, checks
+from ns_envs import checks
 from ns_envs.kernels.jit import hot, scalars
-from ns_envs.model.sources import BLOCK_STEPS
-from ns_envs.scoring import optimal_rewards
+from ns_envs.scoring import Chunk, Scorer
+
+RESERVED = (
+    "regret",
+    "return",
+    "steps",
+    "optimal",
+)  # with the scorer's series, names that no diagnostic takes
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -23,91 +30,114 @@ class Run:
     regret: np.ndarray | None  # cumulative: for each recorded step, or for each episode when episodic
     regret_times: np.ndarray | None  # the last step that each entry of `regret` covers
     returns: np.ndarray | None  # the discounted return of each finished episode; None if continuing
+    episode_ends: np.ndarray  # the last step of each finished episode
+    series: dict[str, np.ndarray]  # every running sum of the task's scorer, at each recorded step
     checkpoints: np.ndarray  # the times at which `policies` were read
     policies: np.ndarray  # (checkpoints, S, A)
+    diagnostic_steps: np.ndarray  # the clock at each reading of `diagnostics`
+    diagnostics: dict[str, np.ndarray]  # NaN where a reading lacked the name
 
     def __repr__(self) -> str:
         regret = "" if self.regret is None else f", regret {self.regret[-1]:.6g}"
         return f"<Run to t={self.times[-1]}: earned {self.earned[-1]:.6g}{regret}>"
 
 
-class Chunk(NamedTuple):
-    """A chunk of consecutive steps."""
+class Observer:
+    """Reads an agent's policy at checkpoints, and its diagnostics every so many steps."""
 
-    time: np.ndarray
-    state: np.ndarray
-    action: np.ndarray
-    reward: np.ndarray
-    mean: np.ndarray
-    ended: np.ndarray
+    def __init__(self, agent: Any, horizon: int, checkpoints: Any, stride: int | None) -> None:
+        self.agent, self.horizon = agent, horizon
+        self.policies: dict[int, np.ndarray] = {}
+        self.readings: dict[int, dict[str, float]] = {}
+        self._checkpoints = _checkpoint_times(checkpoints, horizon)
+        self._stride = stride if hasattr(agent, "diagnostics") else None
+        self.due = 0  # play must pause for `read` when the clock gets here
 
+    def read(self, t: int, last: bool = False) -> None:
+        if self._checkpoints and self._checkpoints[-1] <= t and not last:
+            self.policies[t] = np.array(self.agent.policy(), np.float64)
+            self._checkpoints = [time for time in self._checkpoints if time > t]
+        stops = [self.horizon, *self._checkpoints[-1:]]
+        if self._stride:
+            if last or t // self._stride > next(reversed(self.readings), 0) // self._stride:
+                self.readings[t] = self._numbers(self.agent.diagnostics())
+            stops.append(t - t % self._stride + self._stride)
+        self.due = min(stops)
 
-def empty_chunk(n: int = BLOCK_STEPS) -> Chunk:
-    return Chunk(*(np.empty(n, dtype) for dtype in (np.int64,) * 3 + (np.float64,) * 2 + (np.bool_,)))
+    def diagnostics(self) -> dict[str, np.ndarray]:
+        names = dict.fromkeys(name for reading in self.readings.values() for name in reading)
+        return {name: np.array([r.get(name, np.nan) for r in self.readings.values()]) for name in names}
 
-
-class Records(NamedTuple):
-    time: np.ndarray
-    state: np.ndarray
-    action: np.ndarray
-    reward: np.ndarray
-    earned: np.ndarray
-    regret: np.ndarray
+    def _numbers(self, reading: Any) -> dict[str, float]:
+        try:
+            return {str(name): float(value) for name, value in reading.items()}
+        except (AttributeError, TypeError, ValueError) as error:
+            raise ValueError(f"diagnostics() gave {reading!r}: return a dict of single numbers.") from error
 
 
 class Recorder:
-    """Sums regret and returns, and thins the steps. How they are cut into chunks changes nothing."""
+    """Sums a scorer's series and thins the steps. How they are cut into chunks changes nothing."""
 
-    def __init__(
-        self, mdp: NonStationaryMDP | None, horizon: int, record_every: int, regret: bool, checkpoints: Any
-    ) -> None:
-        self.mdp = mdp
-        self.horizon = horizon
-        self.every = checks.integer("record_every", record_every, 1)
-        self.scored = mdp if regret and mdp is not None and mdp.has_regret else None
-        slots = -(-horizon // self.every)
-        checks.fits_in_memory(f"Recording {slots:,} steps", 48 * slots, "Thin them with record_every=.")
-        self.records = Records(*(np.empty(slots, dtype) for dtype in (np.int64,) * 3 + (np.float64,) * 3))
-        self.totals = scalars(slot=int, in_slot=int, earned=float, regret=float, gathered=float, weight=float)
-        self.totals["weight"] = 1
-        self.episodes: list[np.ndarray] = []  # rows of (last step, regret so far, return)
-        self.wanted = _checkpoint_times(checkpoints, horizon)
-        self.policies: dict[int, np.ndarray] = {}
-
-    @property
-    def next_checkpoint(self) -> int:
-        return self.wanted[-1] if self.wanted else self.horizon
-
-    def read_policy_if_due(self, agent: Any, t: int) -> None:
-        if self.next_checkpoint <= t < self.horizon:
-            self.policies[t] = np.array(agent.policy(), np.float64)
-            self.wanted = [time for time in self.wanted if time > t]
-
-    def add(self, steps: Chunk, n: int) -> None:
-        """Take in the first n of `steps`, which lie within one of the model's blocks."""
-        best = optimal_rewards(self.scored, steps.time[:n], steps.state[:n]) if self.scored else np.zeros(0)
-        episodes = np.empty((np.count_nonzero(steps.ended[:n]), 3))
-        discount = self.mdp.discount if self.mdp else 1.0
-        _add(steps, n, best, self.every, discount, self.totals, self.records, episodes)
-        if len(episodes):
-            self.episodes.append(episodes)
-
-    def result(self) -> Run:
-        n = int(self.totals["slot"][0] + (self.totals["in_slot"][0] > 0))
-        times, states, actions, rewards, earned, step_regret = (array[:n] for array in self.records)
-        last_steps, episode_regret, returns = np.concatenate([np.empty((0, 3)), *self.episodes]).T.copy()
-        regret = regret_times = None
-        if self.scored and self.scored.episode_length:
-            regret, regret_times = episode_regret, last_steps.astype(np.int64)
-        elif self.scored:
-            regret, regret_times = step_regret, times
-        continuing = self.mdp is not None and self.mdp.has_regret and not self.mdp.episode_length
-        return Run(
-            *(times, states, actions, rewards, earned, regret, regret_times),
-            returns=None if continuing else returns,
-            checkpoints=np.array(list(self.policies), np.int64),
-            policies=np.array(list(self.policies.values())),
+    def __init__(self, scorer: Scorer, horizon: int, every: int, regret: bool, step_bytes: int) -> None:
+        self.scorer, self.horizon, self.every, self.regret = scorer, horizon, every, regret
+        self.slots = -(-horizon // every)
+        checks.fits_in_memory(
+            f"Recording {self.slots:,} steps", step_bytes * self.slots, "Thin them with record_every=."
         )
+        self.totals: dict[str, float] = {}
+        self._count = 0
+        self._columns: list[np.ndarray] = []  # times, states, actions, rewards, then each series
+        self._episodes: list[np.ndarray] = []  # rows of (last step, regret so far, return)
+        self._episode = scalars(gathered=float, weight=float)
+        self._episode["weight"] = 1
+
+    def add(self, chunk: Chunk) -> None:
+        """Take in some consecutive steps."""
+        sums = {}
+        for name, amounts in self.scorer.series(chunk, self.regret).items():
+            sums[name] = np.empty(len(amounts))
+            self.totals[name] = _accumulate(amounts, self.totals.get(name, 0.0), sums[name])
+            if not math.isfinite(self.totals[name]):
+                t = chunk.time[np.isfinite(sums[name]).argmin()]
+                raise ValueError(f"The sum {name!r} is not finite from t={t} on. Check the task's rewards.")
+        self._keep([*chunk[:4], *sums.values()])
+        if self.scorer.has_episodes:
+            ends = np.flatnonzero(chunk.ended)
+            returns = np.empty(len(ends))
+            discount = self.scorer.mdp.discount if self.scorer.mdp else 1.0
+            _gather_returns(chunk.reward, chunk.ended, discount, self._episode, returns)
+            regret = sums["regret"][ends] if "regret" in sums else 0 * ends
+            self._episodes.append(np.column_stack([chunk.time[ends], regret, returns]))
+
+    def result(self, observer: Observer) -> Run:
+        times, states, actions, rewards, *sums = (x[: -(-self._count // self.every)] for x in self._columns)
+        series, diagnostics = dict(zip(self.totals, sums, strict=True)), observer.diagnostics()
+        if taken := diagnostics.keys() & {*series, *RESERVED}:
+            raise ValueError(f"A diagnostic is called {min(taken)!r}, as a series of the task is. Rename it.")
+        last_steps, episode_regret, returns = np.concatenate([np.empty((0, 3)), *self._episodes]).T.copy()
+        ends, by_episode = last_steps.astype(np.int64), self.scorer.has_episodes
+        regret = regret_times = None
+        if "regret" in series:
+            regret, regret_times = (episode_regret, ends) if by_episode else (series["regret"], times)
+        return Run(
+            *(times, states, actions, rewards, series["earned"], regret, regret_times),
+            returns=returns if by_episode else None,
+            episode_ends=ends,
+            series=series,
+            checkpoints=np.array(list(observer.policies), np.int64),
+            policies=np.array(list(observer.policies.values())),
+            diagnostic_steps=np.array(list(observer.readings), np.int64),
+            diagnostics=diagnostics,
+        )
+
+    def _keep(self, columns: list[np.ndarray]) -> None:
+        if not self._columns:
+            self._columns = [np.empty((self.slots, *x.shape[1:]), x.dtype) for x in columns]
+        first, due = self._count // self.every, slice((-self._count - 1) % self.every, None, self.every)
+        self._count += len(columns[0])
+        for kept, column in zip(self._columns, columns, strict=True):
+            kept[first : self._count // self.every] = column[due]
+            kept[(self._count - 1) // self.every] = column[-1]  # a later chunk overwrites an unfilled slot
 
 
 def _checkpoint_times(checkpoints: Any, horizon: int) -> list[int]:
@@ -119,37 +149,22 @@ def _checkpoint_times(checkpoints: Any, horizon: int) -> list[int]:
 
 
 @hot
-def _add(
-    steps: Chunk,
-    n: int,
-    best: np.ndarray,
-    every: int,
-    discount: float,
-    all_totals: np.ndarray,
-    out: Records,
-    episodes: np.ndarray,
+def _accumulate(amounts: np.ndarray, total: float, out: np.ndarray) -> float:
+    """`np.cumsum` from a total so far, at a third of its cost."""
+    for i in range(len(amounts)):
+        total += amounts[i]
+        out[i] = total
+    return total
+
+
+@hot
+def _gather_returns(
+    rewards: np.ndarray, ended: np.ndarray, discount: float, open_episode: np.ndarray, out: np.ndarray
 ) -> None:
-    totals = all_totals[0]
-    slot, in_slot, earned, regret = totals.slot, totals.in_slot, totals.earned, totals.regret
-    gathered, weight = totals.gathered, totals.weight
-    episode = 0
-    for i in range(n):
-        earned += steps.mean[i]
-        if len(best):
-            regret += best[i] - steps.mean[i]
-        gathered += weight * steps.reward[i]
-        weight = weight * discount if weight > 1e-300 else 0.0  # subnormal numbers are slow
-        in_slot += 1
-        if in_slot == every or i == n - 1:  # a later chunk overwrites a slot that is not yet full
-            at = np.uintp(slot)
-            out.time[at], out.state[at], out.action[at] = steps.time[i], steps.state[i], steps.action[i]
-            out.reward[at], out.earned[at] = steps.reward[i], earned
-            if len(best):  # untouched pages cost neither time nor memory
-                out.regret[at] = regret
-            if in_slot == every:
-                slot, in_slot = slot + 1, 0
-        if steps.ended[i]:
-            episodes[episode, 0], episodes[episode, 1], episodes[episode, 2] = steps.time[i], regret, gathered
-            episode, gathered, weight = episode + 1, 0.0, 1.0
-    totals.slot, totals.in_slot, totals.earned, totals.regret = slot, in_slot, earned, regret
-    totals.gathered, totals.weight = gathered, weight
+    episode, n = open_episode[0], 0
+    for i in range(len(rewards)):
+        episode.gathered += episode.weight * rewards[i]
+        episode.weight *= discount * (episode.weight > 1e-300)  # subnormal numbers are slow
+        if ended[i]:
+            out[n] = episode.gathered
+            n, episode.gathered, episode.weight = n + 1, 0.0, 1.0

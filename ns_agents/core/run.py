@@ -1,21 +1,21 @@
 """`run`: play an agent on an environment for one horizon."""
 
-import inspect
 import time
-from collections.abc import Iterator
-from typing import Any, SupportsFloat
+from collections.abc import Callable
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
-from ns_agents.core.agent import model_of
 from ns_agents.core.compiled import CompiledAgent
-from ns_agents.core.record import Recorder, Run, empty_chunk
-from ns_agents.planning.clock import ModelAgent
-from ns_agents.registry import is_sb3
+from ns_agents.core.record import Observer, Recorder, Run
+from ns_agents.core.recorded import Recorded, step_bytes
+from ns_agents.core.traits import is_sb3
 from ns_envs import NonStationaryEnv, checks
 from ns_envs.model.sources import BLOCK_STEPS
-from ns_envs.scoring import check_single_step
+from ns_envs.scoring import Chunk, scorer_of
+from ns_envs.wrappers import guards
+from ns_envs.wrappers.stack import layers, stated_horizon
 
 CHUNK_SECONDS = 0.02  # Ctrl-C is heard only between calls into compiled code
 TRANSPARENT_WRAPPERS = (gym.wrappers.OrderEnforcing, gym.wrappers.PassiveEnvChecker)
@@ -29,7 +29,9 @@ def run(
     record_every: int = 1,
     regret: bool = True,
     checkpoints: Any = 0,
+    diagnostics: int = 400,
     horizon: int | None = None,
+    wrap: Callable[[gym.Env], gym.Env] | None = None,
 ) -> Run:
     """Reset `env` with `seed` and play `agent` on it up to the horizon. The agent is never reset.
 
@@ -37,124 +39,94 @@ def run(
         record_every: Keep every n-th step, and the last. Episodes are always all kept.
         regret: False skips J*_t. Environments without a model, and the bridge, have no regret.
         checkpoints: How many times, evenly spaced, or at which times to read `agent.policy()`.
-        horizon: The number of steps on an environment without a model; by default the agent's.
+        diagnostics: About how many times to read `agent.diagnostics()`, if there is one, at recorded steps.
+        horizon: The number of steps on an environment without a model; by default the agent's, or else
+            that of `DriftParameters`.
+        wrap: Puts the agent's own wrappers around the environment. Play is scored beneath them.
     """
-    seed = checks.integer("seed", seed)
+    seed, every = checks.integer("seed", seed), checks.integer("record_every", record_every, 1)
     if is_sb3(type(agent)):
         from ns_agents.deep.sb3 import adopt
 
         agent = adopt(agent)
-    _check_pair(agent, env)
-    mdp = model_of(env)
-    recorder = Recorder(mdp, _horizon_of(agent, env, horizon), record_every, regret, checkpoints)
-    if _can_compile(agent, env):
-        _play_compiled(agent, env, seed, recorder)
-    elif hasattr(agent, "train_on"):
-        _train(agent, Recorded(env, seed, recorder), recorder)
+    scorer = scorer_of(env)
+    _check_agent(agent, env, scorer.mdp)
+    horizon = _horizon_of(agent, env, scorer.mdp, horizon)
+    recorder = Recorder(scorer, horizon, every, regret, step_bytes(env, scorer.mdp))
+    readings = checks.integer("diagnostics", diagnostics)
+    observer = Observer(agent, horizon, checkpoints, readings and every * max(recorder.slots // readings, 1))
+    if wrap is None and _can_compile(agent, env):
+        _check_spaces(agent, env)
+        end = _play_compiled(agent, env, seed, recorder, observer)
     else:
-        _play_in_python(agent, Recorded(env, seed, recorder), recorder)
-    return recorder.result()
+        recorded = Recorded(env, seed, recorder)
+        seen = wrap(recorded) if wrap else recorded
+        _check_spaces(agent, seen)
+        (_train if hasattr(agent, "train_on") else _play_in_python)(agent, seen, recorded, observer)
+        end = recorded.t
+    observer.read(end, last=True)
+    return recorder.result(observer)
 
 
-def _play_compiled(agent: CompiledAgent, env: Any, seed: int, recorder: Recorder) -> None:
+def _play_compiled(agent: CompiledAgent, env: Any, seed: int, recorder: Recorder, observer: Observer) -> int:
     env.reset(seed=seed)
     core: NonStationaryEnv = env.unwrapped
-    mdp, steps, chunk = core.mdp, empty_chunk(), 8
+    dtypes: list[Any] = [np.int64, np.int64, np.int64, float, float, bool]
+    mdp, chunk, length = core.mdp, Chunk._make(np.empty(BLOCK_STEPS, dtype) for dtype in dtypes), 8
     while core.cursors["live"][0] and (t := core.t) < mdp.horizon:
         first, block = mdp.block_around(t)
-        recorder.read_policy_if_due(agent, t)
-        stop = min(first + len(block.frames.price), t + chunk, agent.prepare(t), recorder.next_checkpoint)
+        if t >= observer.due:
+            observer.read(t)
+        stop = min(first + len(block.frames.price), t + length, agent.prepare(t), observer.due)
         began = time.perf_counter()
-        n = agent.play(mdp.rules, block, first, core.cursors, stop, steps)
+        n = agent.play(mdp.rules, block, first, core.cursors, stop, chunk)
         elapsed = time.perf_counter() - began
-        chunk = min(1 + int(n * CHUNK_SECONDS / (elapsed + 1e-7)), 4 * chunk, BLOCK_STEPS)
-        recorder.add(steps, n)
+        length = min(1 + int(n * CHUNK_SECONDS / (elapsed + 1e-7)), 4 * length, BLOCK_STEPS)
+        recorder.add(Chunk._make(column[:n] for column in chunk))
+    return core.t
 
 
-def _play_in_python(agent: Any, env: "Recorded", recorder: Recorder) -> None:
-    takes_time = "t" in inspect.signature(agent.act).parameters
+def _play_in_python(agent: Any, env: gym.Env, clock: Recorded, observer: Observer) -> None:
+    takes_time = "t" in checks.keywords(agent.act)
     state, _ = env.reset()
-    while not env.finished:
-        recorder.read_policy_if_due(agent, env.t)
-        action = agent.act(state, t=env.t) if takes_time else agent.act(state)
+    while not clock.finished:
+        if clock.t >= observer.due:
+            observer.read(clock.t)
+        action = agent.act(state, t=clock.t) if takes_time else agent.act(state)
         next_state, reward, terminated, truncated, _ = env.step(action)
         agent.observe(state, action, reward, next_state, terminated, truncated)
-        state = env.reset()[0] if (terminated or truncated) and not env.finished else next_state
+        state = env.reset()[0] if (terminated or truncated) and not clock.finished else next_state
 
 
-def _train(agent: Any, env: "Recorded", recorder: Recorder) -> None:
+def _train(agent: Any, env: Any, clock: Recorded, observer: Observer) -> None:
     """Hand control to an agent with its own loop, which must call `proceed` after each step."""
 
     def proceed() -> bool:
-        recorder.read_policy_if_due(agent, env.t)
-        return not env.finished
+        if clock.t >= observer.due and not clock.finished:
+            observer.read(clock.t)
+        return not clock.finished
 
+    env.totals = clock.totals  # wrappers forward no attribute
     proceed()
-    agent.train_on(env, recorder.horizon, proceed)
-    if not env.finished:
-        raise RuntimeError(f"{type(agent).__name__} stopped training at step {env.t} of {recorder.horizon}.")
+    agent.train_on(env, observer.horizon, proceed)
+    if not clock.finished:
+        raise RuntimeError(
+            f"{type(agent).__name__} stopped training at step {clock.t} of {observer.horizon}. "
+            "Step the environment that train_on is given until proceed() returns False."
+        )
 
 
-class Recorded(gym.Wrapper):
-    """Feeds a `Recorder` from a Python loop. Only its first reset is seeded, whatever the caller passes."""
-
-    def __init__(self, env: gym.Env, seed: int, recorder: Recorder) -> None:
-        super().__init__(env)
-        self.t = 0
-        self.finished = False
-        self._seed: int | None = seed
-        self._recorder = recorder
-        self._core: Any = env.unwrapped
-        self._block_steps = recorder.mdp.source.block_steps if recorder.mdp else BLOCK_STEPS
-        self._pending: list[tuple[int, int, int, float, float, bool]] = []
-        self._state = 0
-
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict]:
-        observation, info = self.env.reset(seed=self._seed)
-        self._seed = None
-        self._state = self._core.state if self._recorder.mdp else _as_index(observation)
-        return observation, info
-
-    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
-        result = self.env.step(action)
-        if self.finished:
-            return result
-        observation, reward, terminated, truncated, info = result
-        t, state, ended, mdp = self.t, self._state, bool(terminated or truncated), self._recorder.mdp
-        if mdp is None:
-            self.t, self._state = t + 1, _as_index(observation)
-            action, mean = _as_index(action), float(reward)
-        else:
-            check_single_step(t, info, terminated)
-            self.t, self._state, action, _, live = self._core.cursors.item(0)
-            mean = info["expected_reward"]
-            if ended and live and self.t < mdp.horizon:
-                raise ValueError(f"A wrapper ended the episode at t={self.t}. {_RESTARTS}")
-        self._pending.append((t, state, action, float(reward), mean, ended))
-        self.finished = self.t >= self._recorder.horizon or (ended and mdp is not None and mdp.always_rewinds)
-        if self.finished or self.t // self._block_steps != t // self._block_steps:
-            self._flush()
-        return result
-
-    def _flush(self) -> None:
-        steps = empty_chunk(len(self._pending))
-        for array, column in zip(steps, zip(*self._pending, strict=True), strict=True):
-            array[:] = column
-        self._recorder.add(steps, len(self._pending))
-        self._pending.clear()
-
-
-_RESTARTS = (
-    "Its restarts change the MDP that regret is measured on. Remove it, or pass episode_length= to gym.make."
-)
-
-
-def _check_pair(agent: Any, env: gym.Env) -> None:
+def _check_agent(agent: Any, env: gym.Env, mdp: Any) -> None:
     plays = hasattr(agent, "train_on") or (hasattr(agent, "act") and hasattr(agent, "observe"))
     if not plays or isinstance(agent, type):
         raise ValueError(f"{agent!r} is not an agent with act and observe. Build one with ns_agents.make.")
-    if model_of(env) and any(isinstance(layer, gym.wrappers.TimeLimit) for layer in _wrappers(env)):
-        raise ValueError(f"The environment has a TimeLimit (max_episode_steps). {_RESTARTS}")
+    if mdp:
+        guards.refuse_time_limit(env)
+    if hasattr(agent, "check_model"):
+        agent.check_model(mdp)
+
+
+def _check_spaces(agent: Any, env: gym.Env) -> None:
     if isinstance(agent, CompiledAgent):
         spaces = gym.spaces.Discrete(agent.n_states), gym.spaces.Discrete(agent.n_actions)
         if spaces != (env.observation_space, env.action_space):
@@ -162,20 +134,17 @@ def _check_pair(agent: Any, env: gym.Env) -> None:
                 f"The agent was made for the spaces {spaces}, but the environment has "
                 f"{(env.observation_space, env.action_space)}. Make the agent from this environment."
             )
-    if isinstance(agent, ModelAgent):
-        agent.check_model(model_of(env))
 
 
-def _horizon_of(agent: Any, env: gym.Env, horizon: int | None) -> int:
-    if mdp := model_of(env):
-        if horizon not in (None, mdp.horizon):
-            raise ValueError(
-                f"horizon={horizon} differs from the model's {mdp.horizon}. Pass it to gym.make."
-            )
-        return mdp.horizon
-    if horizon is None and getattr(agent, "horizon", None) is None:
+def _horizon_of(agent: Any, env: gym.Env, mdp: Any, given: int | None) -> int:
+    if mdp and given not in (None, mdp.horizon):
+        raise ValueError(f"horizon={given} differs from the model's {mdp.horizon}. Pass it to gym.make.")
+    horizon = mdp.horizon if mdp else given
+    if horizon is None:
+        horizon = getattr(agent, "horizon", None) or stated_horizon(env)
+    if horizon is None:
         raise ValueError("This environment does not state a horizon. Pass horizon= to run.")
-    return agent.horizon if horizon is None else checks.integer("horizon", horizon, 1)
+    return checks.integer("horizon", horizon, 1)
 
 
 def _can_compile(agent: Any, env: gym.Env) -> bool:
@@ -184,16 +153,4 @@ def _can_compile(agent: Any, env: gym.Env) -> bool:
         return False
     modules = (getattr(method, "__module__", "") for method in (agent.act, agent.observe))
     built_in = all(str(module).startswith("ns_agents.") for module in modules)
-    return built_in and all(type(layer) in TRANSPARENT_WRAPPERS for layer in _wrappers(env))
-
-
-def _wrappers(env: gym.Env) -> Iterator[gym.Wrapper]:
-    while isinstance(env, gym.Wrapper):
-        yield env
-        env = env.env
-
-
-def _as_index(value: Any) -> int:
-    """A discrete observation or action; -1 for one that is not."""
-    scalar = isinstance(value, int | np.integer) or (isinstance(value, np.ndarray) and value.ndim == 0)
-    return int(value) if scalar else -1
+    return built_in and all(type(layer) in TRANSPARENT_WRAPPERS for layer in layers(env))

@@ -1,19 +1,22 @@
 """Dynamic regret for any training code."""
 
+import traceback
 from typing import Any, SupportsFloat
 
 import gymnasium as gym
-import numpy as np
 
 from ns_envs.env import NonStationaryEnv
-from ns_envs.scoring import check_has_regret, check_single_step, gains_around, optimal_rewards
+from ns_envs.scoring import RegretScorer, scorer_of
+from ns_envs.wrappers import guards
+
+FORGIVEN_RESTARTS = 3  # environment checkers make a few, and each costs no more than the start does
 
 
 class RecordRegret(gym.Wrapper, gym.utils.RecordConstructorArgs):
     """Puts the cumulative dynamic regret in `info["regret"]`, and keeps it as `regret`.
 
     The sum starts again whenever a reset rewinds or sets the clock. In the episodic setting it moves
-    when an episode ends.
+    when an episode ends. A time limit is refused, inside this wrapper or outside it.
     """
 
     def __init__(self, env: gym.Env) -> None:
@@ -22,36 +25,46 @@ class RecordRegret(gym.Wrapper, gym.utils.RecordConstructorArgs):
         if not isinstance(env.unwrapped, NonStationaryEnv):
             raise ValueError(f"{env} has no model to measure regret on. Use an ns_envs environment.")
         self._core = env.unwrapped
-        check_has_regret(self._core.mdp)
+        self._scorer = regret_scorer(env)
         self.regret = self._running = 0.0
-        self._first = 0
-        self._gains: list[float] = []
+        self._restarts = 0
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict]:
+        cut_short = guards.under_way(self._core.mdp, self._core.cursors)[0]
         observation, info = self.env.reset(seed=seed, options=options)
         if self._core.t == 0 or options:
-            self._running = 0.0
+            self._running, self._restarts = 0.0, 0
+        elif cut_short:
+            self._restarts += 1
+            check_restarts(self._restarts)
         self.regret = self._running
         return observation, {**info, "regret": self.regret}
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
-        t = self._core.t
-        index = t - self._first
-        best = self._gains[index] if 0 <= index < len(self._gains) else self._optimal_reward(t)
+        t, state = self._core.cursors.item(0)[:2]
+        best = self._scorer.optimum_at(t, state)
         observation, reward, terminated, truncated, info = self.env.step(action)
-        check_single_step(t, info, terminated)
+        guards.check_step(self._core, t, info, terminated, truncated)
         self._running += best - info["expected_reward"]
-        if terminated or truncated or not self._core.mdp.episode_length:
+        if terminated or truncated or not self._scorer.has_episodes:
             self.regret = self._running
         info["regret"] = self.regret
         return observation, reward, terminated, truncated, info
 
-    def _optimal_reward(self, t: int) -> float:
-        mdp = self._core.mdp
-        if not mdp.episode_length:
-            self._first, gains = gains_around(mdp, t, t)
-            self._gains = gains.tolist()
-            return self._gains[t - self._first]
-        if t % mdp.episode_length:
-            return 0.0
-        return float(optimal_rewards(mdp, np.array([t]), np.array([self._core.state]))[0])
+
+def regret_scorer(env: Any) -> RegretScorer:
+    scorer = scorer_of(env)
+    if not isinstance(scorer, RegretScorer):
+        raise ValueError("Regret is not defined on a model with terminal states. Give it an episode_length.")
+    guards.refuse_time_limit(env)
+    return scorer
+
+
+def check_restarts(count: int) -> None:
+    """A wrapper cannot see a limit that sits outside it, only the resets that the limit causes."""
+    callers = (frame.f_locals.get("self") for frame, _ in traceback.walk_stack(None))
+    if count > FORGIVEN_RESTARTS or any(isinstance(caller, gym.wrappers.TimeLimit) for caller in callers):
+        raise ValueError(
+            "reset() cuts play short, as under a TimeLimit (max_episode_steps) or in "
+            f"SB3's learn without reset_num_timesteps=False. {guards.RESTARTS}"
+        )

@@ -5,8 +5,9 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from ns_envs.scoring import check_has_regret, gains_around, optimal_rewards
 from ns_envs.vector import NonStationaryVectorEnv
+from ns_envs.wrappers import guards
+from ns_envs.wrappers.record_regret import check_restarts, regret_scorer
 
 
 class VectorRecordRegret(gym.vector.VectorWrapper):
@@ -24,14 +25,17 @@ class VectorRecordRegret(gym.vector.VectorWrapper):
                 "With another vectorization_mode, pass wrappers=[RecordRegret] to gym.make_vec."
             )
         self._core = envs.unwrapped
-        check_has_regret(self._core.mdp)
+        self._scorer = regret_scorer(envs)
         self.regret, self.earned, self._running = np.zeros((3, self.num_envs))
-        self.steps = np.zeros(self.num_envs, np.int64)
-        self._first, self._gains = 0, np.zeros(0)
+        self.steps, self._restarts = np.zeros((2, self.num_envs), np.int64)
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        cut_short = guards.under_way(self._core.mdp, self._core.cursors)
         observations, info = self.env.reset(seed=seed, options=options)
+        self._restarts += cut_short & info["_t"]
         self._restart(info["_t"] & ((self._core.t == 0) | ("t" in (options or {}))))
+        if self._restarts.any():
+            check_restarts(self._restarts.max())
         self.regret = np.where(info["_t"], self._running, self.regret)
         return observations, self._with_regret(info)
 
@@ -42,10 +46,11 @@ class VectorRecordRegret(gym.vector.VectorWrapper):
         if final := info.get("final_info"):
             stepped = stepped | final["_expected_reward"]
             means = np.where(final["_expected_reward"], final["expected_reward"], means)
-        self._running[stepped] += self._optimal_rewards(times[stepped], states[stepped]) - means[stepped]
+        if stepped.any():
+            self._running[stepped] += self._scorer.optimum(times[stepped], states[stepped]) - means[stepped]
         self.earned = self.earned + means
         self.steps = self.steps + stepped
-        settled = terminated | truncated | (not self._core.mdp.episode_length)
+        settled = terminated | truncated | (not self._scorer.has_episodes)
         self.regret = np.where(settled, self._running, self.regret)
         if final:
             self._with_regret(final)
@@ -58,19 +63,6 @@ class VectorRecordRegret(gym.vector.VectorWrapper):
 
     def _restart(self, copies: np.ndarray) -> None:
         if copies.any():
+            self._restarts[copies] = 0
             sums = self.regret, self.earned, self._running, self.steps
             self.regret, self.earned, self._running, self.steps = (np.where(copies, 0, x) for x in sums)
-
-    def _optimal_rewards(self, times: np.ndarray, states: np.ndarray) -> np.ndarray:
-        mdp = self._core.mdp
-        if not len(times):
-            return np.zeros(0)
-        if mdp.episode_length:
-            credit = np.empty(len(times))
-            order = times.argsort()
-            credit[order] = optimal_rewards(mdp, times[order], states[order])
-            return credit
-        earliest, latest = int(times.min()), int(times.max())
-        if earliest < self._first or latest >= self._first + len(self._gains):
-            self._first, self._gains = gains_around(mdp, earliest, latest)
-        return self._gains[times - self._first]

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ns_agents
-from ns_envs import NonStationaryMDP
-from ns_envs.wrappers import RecordRegret
+from ns_envs import NonStationaryMDP, Ramp
+from ns_envs.wrappers import DriftParameters, RecordRegret
 
 FIELDS = ["times", "states", "actions", "rewards", "earned", "regret", "regret_times", "returns"]
 
@@ -134,3 +134,82 @@ def test_what_would_give_a_wrong_number_is_refused():
         random_run(make_env(10**9))
     with pytest.raises(ValueError, match="Did you mean 'random'"):
         ns_agents.make("randon", env)
+
+
+class Pusher:
+    """Pushes with a force that counts its steps, from one array that it keeps changing."""
+
+    def __init__(self):
+        self.force, self.seen = np.zeros(1, np.float32), []
+
+    def act(self, state):
+        self.seen.append(state.copy())
+        self.force += 0.001
+        return self.force
+
+    def observe(self, *step):
+        pass
+
+
+def test_continuous_play_is_recorded_up_to_the_wrappers_horizon():
+    env = DriftParameters(gym.make("Pendulum-v1"), g=Ramp(10, 2), horizon=300)
+    run = ns_agents.run(agent := Pusher(), env)
+    np.testing.assert_array_equal(run.states, agent.seen)
+    np.testing.assert_allclose(run.actions[:, 0], 0.001 * np.arange(1, 301), rtol=1e-4)
+    assert run.regret is None and run.episode_ends.tolist() == [199, 299]
+    np.testing.assert_allclose(run.returns, [run.rewards[:200].sum(), run.rewards[200:].sum()])
+
+
+def test_play_is_scored_beneath_the_agents_own_wrappers():
+    env, agent = make_env(), FirstAction(None, 0)
+    run = ns_agents.run(agent, env, wrap=lambda env: gym.wrappers.TransformReward(env, lambda r: 100 * r))
+    np.testing.assert_allclose(agent.seen, 100 * run.rewards)
+    np.testing.assert_array_equal(run.regret, ns_agents.run(FirstAction(None, 0), env).regret)
+    with pytest.raises(ValueError, match="called reset"):
+        ns_agents.run(agent, env, wrap=lambda env: gym.wrappers.TimeLimit(env, 10))
+
+
+def test_an_agent_with_its_own_loop_is_scored_like_any_other():
+    class Trainer:
+        def train_on(self, env, steps, proceed):
+            env.reset(seed=99)
+            while proceed():
+                env.step(0)
+                self.totals = env.totals()
+
+    env = make_env()
+    run = ns_agents.run(agent := Trainer(), env)
+    np.testing.assert_array_equal(run.regret, ns_agents.run(FirstAction(None, 0), env).regret)
+    assert agent.totals == {"earned": run.earned[-1], "regret": run.regret[-1]}
+
+
+@pytest.mark.parametrize("wrapper", [lambda env: env, gym.Wrapper])
+def test_diagnostics_are_read_along_the_run_and_change_nothing(wrapper):
+    class Watched(ns_agents.QLearning):
+        def diagnostics(self):
+            return {"clock": env.unwrapped.t} | ({"gain": self.gain} if env.unwrapped.t > 100 else {})
+
+    env = wrapper(make_env(310))
+    run = ns_agents.run(agent := Watched(env), env, record_every=10, diagnostics=3)
+    assert run.diagnostic_steps.tolist() == run.diagnostics["clock"].tolist() == [100, 200, 300, 310]
+    assert np.isnan(run.diagnostics["gain"][0]) and run.diagnostics["gain"][-1] == agent.gain
+    assert run.regret[-1] == ns_agents.run(ns_agents.QLearning(env), env).regret[-1]
+
+
+@pytest.mark.parametrize(
+    ("reading", "message"), [({"regret": 1}, "Rename"), ({"q": [1, 2]}, "single numbers")]
+)
+def test_bad_diagnostics_are_refused(reading, message):
+    agent = FirstAction(None, 0)
+    agent.diagnostics = lambda: reading
+    with pytest.raises(ValueError, match=message):
+        ns_agents.run(agent, make_env())
+
+
+def test_an_agent_is_refused_a_setting_that_it_does_not_support():
+    class Episodic(FirstAction):
+        supports = ["episodic"]
+
+    assert ns_agents.make(Episodic, make_env(episode_length=5)).act(0) == 0
+    with pytest.raises(ValueError, match="this task's is 'continuing'"):
+        ns_agents.make(Episodic, make_env())

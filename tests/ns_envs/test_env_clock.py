@@ -130,7 +130,7 @@ def two_arms(**options):
 
 
 def test_recorded_regret_sums_the_gaps_and_restarts_with_the_clock():
-    env = RecordRegret(make(two_arms(), max_episode_steps=4))
+    env = RecordRegret(make(two_arms()))
     for _ in range(2):
         assert env.reset()[1]["regret"] == 0
         regrets = [step[4]["regret"] for step in play(env, 4)]

@@ -52,10 +52,11 @@ def assert_same(ours, theirs):
 def test_equals_gymnasiums_own_vector_of_single_environments(mode, task, limit, seed):
     options = {"mdp": model(**TASKS[task]), "max_episode_steps": limit}
     ours = gym.make_vec(TABULAR, 3, autoreset_mode=mode, **options)
-    wrappers = [RecordRegret] * options["mdp"].has_regret
+    scored = options["mdp"].has_regret and limit is None
+    wrappers = [RecordRegret] * scored
     theirs = gym.make_vec(TABULAR, 3, "sync", {"autoreset_mode": mode}, wrappers, **options)
     assert isinstance(ours, NonStationaryVectorEnv)
-    if options["mdp"].has_regret:
+    if scored:
         ours = VectorRecordRegret(ours)
     list(map(assert_same, ours.reset(seed=seed), theirs.reset(seed=seed)))
     for actions in np.random.default_rng(seed).integers(2, size=(60, 3)):
@@ -133,8 +134,8 @@ def test_sb3_adapter_equals_sb3s_own_vec_env(mode):
 
 @pytest.mark.parametrize(("mode", "steps"), [("NextStep", 6), ("SameStep", 8)])
 def test_autoresets_do_not_count_as_steps(mode, steps):
-    mdp = NonStationaryMDP.from_snapshots([np.ones((1, 1, 1))], [np.ones((1, 1))], [0], 100)
-    envs = VectorRecordRegret(gym.make_vec(TABULAR, 2, mdp=mdp, max_episode_steps=3, autoreset_mode=mode))
+    mdp = NonStationaryMDP.from_snapshots([np.ones((1, 1, 1))], [np.ones((1, 1))], [0], 99, episode_length=3)
+    envs = VectorRecordRegret(gym.make_vec(TABULAR, 2, mdp=mdp, autoreset_mode=mode))
     envs.reset(seed=0)
     for _ in range(8):
         info = envs.step([0, 0])[4]

@@ -16,7 +16,7 @@ import gymnasium as gym
 import ns_agents
 import ns_envs
 from ns_agents.core.agent import Kind
-from ns_agents.registry import is_sb3
+from ns_agents.core.traits import is_sb3
 from ns_envs import checks
 
 KINDS = get_args(Kind)

@@ -10,7 +10,7 @@ from typing import Any, get_args
 import gymnasium as gym
 
 from ns_agents.core.agent import Told, model_of
-from ns_agents.registry import is_sb3
+from ns_agents.core.traits import is_sb3
 from ns_bench.execution import measure
 from ns_bench.execution.jobs import Context, File, Job
 from ns_bench.experiment import catalogue

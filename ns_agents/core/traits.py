@@ -1,0 +1,52 @@
+"""What an agent's class declares about itself. A user's class needs no base, so each has a default."""
+
+from typing import Any, NamedTuple, get_args
+
+from ns_agents.core.agent import Kind, Told
+from ns_envs import checks
+from ns_envs.model.base import Setting
+
+SETTINGS = (*get_args(Setting), "no model")
+
+
+class Traits(NamedTuple):
+    told: str
+    kind: str
+    supports: tuple[str, ...]  # the settings that it can play
+    deterministic: bool  # whether its action depends on the state and the time alone
+    packages: tuple[str, ...]  # those it needs beyond our own, whose versions its results depend on
+    assumes_gradual_change: bool
+
+
+def traits(cls: type) -> Traits:
+    def declared(name: str, default: Any, options: tuple[str, ...]) -> Any:
+        value = getattr(cls, name, default)
+        checks.known_names(f"{cls.__name__}.{name}", _several(value), options)
+        return value
+
+    packages = ("stable-baselines3", "torch") if is_sb3(cls) else ()
+    return Traits(
+        told=declared("told", "nothing", get_args(Told)),
+        kind=declared("kind", "deep" if is_sb3(cls) else "learner", get_args(Kind)),
+        supports=_several(declared("supports", SETTINGS, SETTINGS)),
+        deterministic=vars(cls).get("deterministic", False),  # not inherited: a subclass may add chance
+        packages=_several(getattr(cls, "packages", packages)),
+        assumes_gradual_change=getattr(cls, "assumes_gradual_change", False),
+    )
+
+
+def is_sb3(cls: type) -> bool:
+    """Whether `cls` is a Stable-Baselines3 algorithm, without importing torch to find out."""
+    return any(
+        base.__module__ == "stable_baselines3.common.base_class" for base in getattr(cls, "__mro__", ())
+    )
+
+
+def check_supported(cls: type, mdp: Any) -> None:
+    setting, supported = mdp.setting if mdp else "no model", _several(getattr(cls, "supports", SETTINGS))
+    if setting not in supported:
+        raise ValueError(f"{cls.__name__} supports the settings {supported}, and this task's is {setting!r}.")
+
+
+def _several(value: Any) -> tuple[Any, ...]:
+    return tuple(value) if isinstance(value, list | tuple | set) else (value,)

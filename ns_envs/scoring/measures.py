@@ -1,0 +1,96 @@
+"""The numbers that describe a run. The benchmark's tables and figures follow from these declarations."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+RECOVERY_LEVEL = 0.25
+MIN_SEGMENT_POINTS = 5
+
+Scores = Mapping[str, Any]
+"""By name: a run's series and those of its task's references, each a running sum after `steps` steps,
+and the facts stored with them."""
+
+
+class Measure(NamedTuple):
+    """`compute` gives a number. A run has none if it gives NaN, or reads a name that the run lacks."""
+
+    name: str
+    title: str
+    better: Literal["lower", "higher"] | None  # None for a yardstick, which summaries leave out
+    compute: Callable[[Scores], float]
+    style: str = ",.3f"  # a format specification
+
+
+MEASURES: dict[str, Measure] = {}
+
+
+def declare(measure: Measure) -> None:
+    """Add a column to every table of runs."""
+    MEASURES[measure.name] = measure
+
+
+def final(name: str) -> Callable[[Scores], float]:
+    """The last value of a series, or a fact."""
+    return lambda scores: np.ravel(scores[name])[-1]
+
+
+def relative_regret(scores: Scores) -> float:
+    """0 for the oracle, or for the clairvoyant optimum where that is stated; 1 for random play."""
+    zero, one = scores.get("clairvoyant_regret", scores["oracle_regret"][-1]), scores["random_regret"][-1]
+    rounding = 1e-9 * np.abs(scores["optimal"]).max()
+    return (scores["regret"][-1] - zero) / (one - zero) if one - zero > rounding else np.nan
+
+
+def recoveries(
+    steps: np.ndarray, regret: np.ndarray, oracle: np.ndarray, random: np.ndarray, switches: np.ndarray
+) -> np.ndarray:
+    """For each switch, the steps taken to recover and whether the agent did.
+
+    It has recovered at the first moment such that, from there to any time up to the next switch, it loses to
+    the oracle at most RECOVERY_LEVEL of what random play loses. That is where the running sum below peaks, so
+    no smoothing window is needed. A peak in a segment's last tenth is no recovery: the whole segment counts.
+    A switch is left out if the next follows too soon for the curves to show what happened between them.
+    """
+    excess = regret - oracle - RECOVERY_LEVEL * (random - oracle)
+    edges = np.append(switches, steps[-1])
+    marks = np.searchsorted(steps, edges)
+    found = []
+    for i, (start, stop) in enumerate(zip(marks[:-1], marks[1:], strict=True)):
+        if stop - start < MIN_SEGMENT_POINTS:
+            continue
+        length = edges[i + 1] - edges[i]
+        taken = steps[start + excess[start : stop + 1].argmax()] - edges[i]
+        found.append((taken, True) if taken <= 0.9 * length else (length, False))
+    return np.array(found, dtype=float)
+
+
+def _mean_recovery(column: int) -> Callable[[Scores], float]:
+    def compute(scores: Scores) -> float:
+        if not len(scores["change_points"]) or np.isnan(relative_regret(scores)):
+            return np.nan
+        curves = (scores[name] for name in ("steps", "regret", "oracle_regret", "random_regret"))
+        found = recoveries(*curves, scores["change_points"])  # type: ignore[call-arg]
+        return found[:, column].mean() if len(found) else np.nan
+
+    return compute
+
+
+def _reward_a_step(scores: Scores) -> float:
+    return np.nan if "regret" in scores else scores["earned"][-1] / scores["steps"][-1]
+
+
+for _measure in (
+    Measure("regret", "Regret", "lower", final("regret"), ",.1f"),
+    Measure("oracle_regret", "The oracle's regret", None, final("oracle_regret")),
+    Measure("random_regret", "Random play's regret", None, final("random_regret")),
+    Measure("clairvoyant_regret", "The clairvoyant optimum's regret", None, final("clairvoyant_regret")),
+    Measure("relative_regret", "Relative", "lower", relative_regret),
+    Measure("recovery", "Recovery", "lower", _mean_recovery(0), ",.0f"),
+    Measure("recovered", "Recovered", "higher", _mean_recovery(1), ".0%"),
+    Measure("reward", "Reward a step", "higher", _reward_a_step),
+    Measure("mean_return", "Return", "higher", final("mean_return")),
+    Measure("cvar_return", "CVaR 5%", "higher", final("cvar_return")),
+):
+    declare(_measure)
