@@ -1,6 +1,7 @@
 """The Gymnasium environment behind every registered ID."""
 
 import dataclasses
+import enum
 import operator
 import os
 from collections.abc import Callable
@@ -20,7 +21,19 @@ Outcome = tuple[int, float, bool, bool, int, float]  # state, reward, terminated
 NOT_READY = -1  # in place of a state: the clock has left the loaded block, or a reset is needed
 
 
-class NonStationaryEnv(gym.Env):
+class PlainSpec:
+    """Keeps the options in `spec` as plain data, so that `spec.to_json()` works as they were typed."""
+
+    @property
+    def spec(self) -> EnvSpec | None:
+        return vars(self).get("_spec")
+
+    @spec.setter
+    def spec(self, spec: EnvSpec | None) -> None:
+        self._spec = spec and dataclasses.replace(spec, kwargs=_plain(spec.kwargs))
+
+
+class NonStationaryEnv(PlainSpec, gym.Env):
     """Samples a `NonStationaryMDP`, which is available as `mdp`.
 
     Actions and observations
@@ -57,17 +70,6 @@ class NonStationaryEnv(gym.Env):
     @property
     def state(self) -> int:
         return self.cursors.item(0)[1]
-
-    @property
-    def spec(self) -> EnvSpec | None:
-        """Holds NumPy options and paths as plain data, so that `spec.to_json()` works as they were typed."""
-        return vars(self).get("_spec")
-
-    @spec.setter
-    def spec(self, spec: EnvSpec | None) -> None:
-        self._spec = spec and dataclasses.replace(
-            spec, kwargs={name: _plain(value) for name, value in spec.kwargs.items()}
-        )
 
     @property
     def np_random(self) -> np.random.Generator:
@@ -150,6 +152,12 @@ def checked_index(name: str, value: Any, size: int) -> int:
 
 
 def _plain(option: Any) -> Any:
+    if type(option) is dict:
+        return {name: _plain(value) for name, value in option.items()}
+    if type(option) in (list, tuple):
+        return type(option)(map(_plain, option))
+    if isinstance(option, enum.Enum):
+        return option.value
     if isinstance(option, os.PathLike):
         return os.fspath(option)
     return option.tolist() if hasattr(option, "tolist") else option

@@ -10,7 +10,7 @@ from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space
 
 from ns_envs import checks
-from ns_envs.env import NonStationaryEnv, checked_index, requested_clock
+from ns_envs.env import NonStationaryEnv, PlainSpec, checked_index, requested_clock
 from ns_envs.kernels.batch import NONE, new_batch, pack_for_step, restart_masked, step_page
 from ns_envs.kernels.jit import bind
 from ns_envs.kernels.rng import stream_from
@@ -20,7 +20,7 @@ from ns_envs.registration import build_mdp
 _BYTES_PER_COPY = 200
 
 
-class NonStationaryVectorEnv(gym.vector.VectorEnv):
+class NonStationaryVectorEnv(PlainSpec, gym.vector.VectorEnv):
     """`num_envs` copies of the environment of one `mdp`, each with its own clock and noise.
 
     After `reset(seed=k)`, copy i does exactly what a single environment does after `reset(seed=k + i)`.
@@ -52,7 +52,7 @@ class NonStationaryVectorEnv(gym.vector.VectorEnv):
         self.action_space = batch_space(single.action_space, n)
         self._batch = new_batch(n)
         self._everyone = np.ones(n, bool)
-        self._started = False
+        self._started = self._noise_seeded = False
         self._steppers: dict[int, Callable[[bool], int]] = {}  # by page: a block of steps or episodes
         self._page = 0
 
@@ -73,6 +73,16 @@ class NonStationaryVectorEnv(gym.vector.VectorEnv):
     def states(self) -> np.ndarray:
         return self._batch.states.copy()
 
+    @property
+    def np_random(self) -> np.random.Generator:
+        """Seeds the noise. Assign a new generator to give every copy a new future."""
+        return super().np_random
+
+    @np_random.setter
+    def np_random(self, generator: np.random.Generator) -> None:
+        self._np_random, self._np_random_seed = generator, -1
+        self._seed_noise()
+
     def reset(
         self, *, seed: int | Sequence[int | None] | None = None, options: dict[str, Any] | None = None
     ) -> tuple[np.ndarray, dict[str, Any]]:
@@ -84,8 +94,8 @@ class NonStationaryVectorEnv(gym.vector.VectorEnv):
         cursors = self._batch.cursors
         if seeds:
             self._np_random, self._np_random_seed = seeding.np_random(seeds.get(0))
-        if not self._started:
-            cursors["rng"] = self.np_random.integers(2**64, size=self.num_envs, dtype=np.uint64)
+        if not self._noise_seeded:
+            self._seed_noise()
         for index in filter(mask.__getitem__, seeds):
             cursors["rng"][index] = stream_from(seeding.np_random(seeds[index])[0])
             cursors["t"][index] = 0
@@ -126,6 +136,10 @@ class NonStationaryVectorEnv(gym.vector.VectorEnv):
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_steppers": {}}
+
+    def _seed_noise(self) -> None:
+        self._batch.cursors["rng"] = self.np_random.integers(2**64, size=self.num_envs, dtype=np.uint64)
+        self._noise_seeded = True
 
     def _info(self, has_time: np.ndarray, has_reward: np.ndarray) -> dict[str, Any]:
         return {

@@ -115,21 +115,32 @@ def test_a_copy_continues_alike(clone):
     assert first == second
 
 
-@pytest.mark.parametrize("mode", AutoresetMode)
-def test_sb3_adapter_equals_sb3s_own_vec_env(mode):
-    from stable_baselines3.common.vec_env import DummyVecEnv
+@pytest.mark.parametrize("steps_before", [None, 0, 3])
+def test_assigning_a_generator_gives_the_future_that_it_gives_a_single_environment(steps_before):
+    def future(env, action, seed):
+        if steps_before is not None:
+            env.reset(seed=0)
+            for _ in range(steps_before):
+                env.step(action)
+        env.np_random = np.random.default_rng(seed)
+        if steps_before is None:
+            env.reset()
+        return np.array([env.step(action)[0] for _ in range(20)]).T.tolist()
 
-    from ns_envs.sb3 import SB3VecEnv
+    first, other = (future(gym.make_vec(TABULAR, 2, mdp=model()), [0, 0], seed) for seed in (1, 2))
+    assert first[0] == future(gym.make(TABULAR, mdp=model()), 0, 1)
+    assert first[0] != first[1] != other[1]
 
-    mdp = model(**TASKS["episodic"])
-    ours = SB3VecEnv(gym.make_vec(TABULAR, 3, mdp=mdp, autoreset_mode=mode))
-    theirs = DummyVecEnv([lambda: gym.make(TABULAR, mdp=mdp)] * 3)
-    ours.seed(1), theirs.seed(1)
-    np.testing.assert_array_equal(ours.reset(), theirs.reset())
-    for actions in np.random.default_rng(0).integers(2, size=(40, 3)):
-        np.testing.assert_equal(ours.step(actions), theirs.step(actions))
-        assert ours.reset_infos == theirs.reset_infos
-    assert ours.get_attr("mdp", 0) == [mdp]
+
+def test_a_spec_with_numpy_options_rebuilds_the_batch():
+    options = {"horizon": np.int64(50), "arrival_rate": list(np.float32([0.2, 0.9]))}
+    envs = gym.make_vec(
+        "ns_envs/Queue-Custom-v0", np.int64(2), autoreset_mode=AutoresetMode.SAME_STEP, **options
+    )
+    twin = gym.make_vec(gym.envs.registration.EnvSpec.from_json(envs.spec.to_json()))
+    envs.reset(seed=0), twin.reset(seed=0)
+    for _ in range(60):
+        np.testing.assert_equal(envs.step([0, 1]), twin.step([0, 1]))
 
 
 @pytest.mark.parametrize(("mode", "steps"), [("NextStep", 6), ("SameStep", 8)])
