@@ -1,7 +1,13 @@
 """Gymnasium wrappers."""
 
 from ns_envs.wrappers.drift import DriftParameters
-from ns_envs.wrappers.observations import ObserveChange, ObserveFeatures, ObserveParameters, ObserveTime
+from ns_envs.wrappers.observations import (
+    ObserveChange,
+    ObserveFeatures,
+    ObserveParameters,
+    ObserveStage,
+    ObserveTime,
+)
 from ns_envs.wrappers.record_regret import RecordRegret
 from ns_envs.wrappers.vector_regret import VectorRecordRegret
 
@@ -10,6 +16,7 @@ __all__ = [
     "ObserveChange",
     "ObserveFeatures",
     "ObserveParameters",
+    "ObserveStage",
     "ObserveTime",
     "RecordRegret",
     "VectorRecordRegret",

@@ -1,7 +1,7 @@
 """Schedules on the attributes of any environment."""
 
-import numbers
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
@@ -10,16 +10,11 @@ import numpy as np
 from ns_envs import checks
 from ns_envs.env import NonStationaryEnv, requested_clock
 from ns_envs.schedules import as_schedule
+from ns_envs.schedules.paths import Binding, BoundSchedule
+from ns_envs.wrappers.attributes import Attribute
 from ns_envs.wrappers.reading import ParameterReader
-
-# Attributes of Gymnasium's own environments that their equations divide by.
-_POSITIVE = {"CartPoleEnv": ("masscart", "masspole", "length"), "PendulumEnv": ("m", "l")}
-_DERIVED: dict[str, dict[str, Callable[[Any], float]]] = {
-    "CartPoleEnv": {
-        "total_mass": lambda env: env.masspole + env.masscart,
-        "polemass_length": lambda env: env.masspole * env.length,
-    }
-}
+from ns_envs.wrappers.simulators import Derived
+from ns_envs.wrappers.stack import layers
 
 
 class DriftParameters(gym.Wrapper, gym.utils.RecordConstructorArgs):
@@ -34,7 +29,8 @@ class DriftParameters(gym.Wrapper, gym.utils.RecordConstructorArgs):
             "model.opt.gravity.2" reaches into objects and arrays.
         always_rewinds: Rewind at every reset, for drift within an episode.
         refresh: Called with the bare environment after each change, to recompute derived values.
-            CartPole's are recomputed without it.
+            Gymnasium's simulators need none for the attributes in `simulators.WORKING`, and without
+            one their other attributes are refused.
     """
 
     keeps_clock = True
@@ -66,20 +62,28 @@ class DriftParameters(gym.Wrapper, gym.utils.RecordConstructorArgs):
             raise ValueError(
                 "To keep the oracles, give these schedules to ns_envs/<Family>-Custom-v0 instead."
             )
-        inner = env
-        while isinstance(inner, gym.Wrapper):
-            if isinstance(inner, DriftParameters):
-                raise ValueError("Two DriftParameters would keep two clocks. Give every schedule to one.")
-            inner = inner.env
+        if any(isinstance(layer, DriftParameters) for layer in layers(env)):
+            raise ValueError("Two DriftParameters would keep two clocks. Give every schedule to one.")
         if not given:
             raise ValueError("Give at least one schedule, as in DriftParameters(env, gravity=Ramp(9.8, 20)).")
-        self._classes = [cls.__name__ for cls in type(env.unwrapped).__mro__]
-        positive = {name for cls in self._classes for name in _POSITIVE.get(cls, ())}
-        self._paths = {name: x.bind(horizon, drift_seed, name) for name, x in given.items()}
-        for name, path in self._paths.items():
-            _check_attribute(env.unwrapped, name)
-            path.check_range(0 if name in positive else -np.inf, above=True)
-        self.always_rewinds, self._refresh = always_rewinds, refresh
+        self.always_rewinds = checks.choice("always_rewinds", always_rewinds, [False, True])
+        if refresh is not None and not callable(refresh):
+            raise ValueError(f"refresh={refresh!r} is not allowed: give a function of the bare environment.")
+        self._refresh, self._derived = refresh, Derived(list(given))
+        self._attributes = [Attribute(env.unwrapped, name) for name in given]
+        self._paths = {}
+        for attribute, (name, schedule) in zip(self._attributes, given.items(), strict=True):
+            path, span = schedule.bind(horizon, drift_seed, name), attribute.range
+            if span.whole:
+                binding = Binding(self.horizon, drift_seed, name)
+                path = BoundSchedule(
+                    binding, partial(_rounded, path), path.change_points, stepwise=path.stepwise
+                )
+            least, greatest = path.check_range(span.low, span.high, above=span.above)
+            if refresh is None:
+                attribute.check_is_used(env.unwrapped, least, given)
+            attribute.check_is_kept(env.unwrapped, least, greatest)
+            self._paths[name] = path
         self._reader = ParameterReader(self, list(given))
         self.t = 0
 
@@ -108,6 +112,7 @@ class DriftParameters(gym.Wrapper, gym.utils.RecordConstructorArgs):
             self.t = 0
         self._apply()
         observation, info = self.env.reset(seed=seed, options=options)
+        self._apply()  # the reset may have rebuilt the world
         return observation, {**info, "t": self.t}
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
@@ -117,41 +122,15 @@ class DriftParameters(gym.Wrapper, gym.utils.RecordConstructorArgs):
         return observation, reward, terminated, truncated or self.t >= self.horizon, {**info, "t": self.t}
 
     def _apply(self) -> None:
-        bare = self.env.unwrapped
-        for name, value in zip(self._paths, self._reader.at(self.t).tolist(), strict=True):
-            owner, key = _locate(bare, name)
-            if key.isdigit():
-                owner[int(key)] = value
-            else:
-                setattr(owner, key, value)
-        for cls in self._classes:
-            for name, formula in _DERIVED.get(cls, {}).items():
-                if name not in self._paths:
-                    setattr(bare, name, formula(bare))
-        if self._refresh is not None:
+        bare, values = self.env.unwrapped, self._reader.at(self.t).tolist()
+        changed = [
+            each for each, value in zip(self._attributes, values, strict=True) if each.set(bare, value)
+        ]
+        for attribute in changed:
+            self._derived.update(bare, attribute.name, attribute.owners(bare))
+        if changed and self._refresh is not None:
             self._refresh(bare)
 
 
-def _child(owner: Any, key: str) -> Any:
-    return owner[int(key)] if key.isdigit() else getattr(owner, key)
-
-
-def _locate(owner: Any, name: str) -> tuple[Any, str]:
-    *parents, key = name.split(".")
-    for parent in parents:
-        owner = _child(owner, parent)
-    return owner, key
-
-
-def _check_attribute(bare: Any, name: str) -> None:
-    """Setting a misspelt attribute would succeed, and nothing would drift."""
-    try:
-        value = _child(*_locate(bare, name))
-    except (AttributeError, LookupError, TypeError):
-        value = None
-    if not isinstance(value, numbers.Real):
-        attributes = {**vars(type(bare)), **vars(bare)}
-        options = [key for key, x in attributes.items() if isinstance(x, numbers.Real) and key[0] != "_"]
-        raise ValueError(
-            f"{type(bare).__name__} has no number called {name!r}.{checks.suggestion(name, options)}"
-        )
+def _rounded(path: BoundSchedule, times: np.ndarray) -> np.ndarray:
+    return np.floor(path(times) + 0.5)

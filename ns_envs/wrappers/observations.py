@@ -65,6 +65,20 @@ class ObserveTime(_Appending):
         return [min(t / self._drift.horizon, 1.0)]
 
 
+class ObserveStage(_Appending):
+    """Appends the share of its `episode_length` that the episode has used. Any agent could count it."""
+
+    def __init__(self, env: gym.Env) -> None:
+        super().__init__(env)
+        self._length: int = getattr(self._drift, "episode_length", None) or 0
+        if not self._length:
+            raise ValueError("ObserveStage needs episodes of fixed length. Pass episode_length= to gym.make.")
+        self._declare(0, 1)
+
+    def _extras(self, t: int) -> Any:
+        return [t % self._length / self._length]
+
+
 class ObserveParameters(_Appending):
     """Appends the parameters in force at the next step, in their own units: all of them, or `names`."""
 

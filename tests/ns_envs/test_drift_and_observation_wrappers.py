@@ -7,7 +7,14 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.utils.env_checker import check_env
 
 from ns_envs import NonStationaryMDP, Ramp, Steps
-from ns_envs.wrappers import DriftParameters, ObserveChange, ObserveFeatures, ObserveParameters, ObserveTime
+from ns_envs.wrappers import (
+    DriftParameters,
+    ObserveChange,
+    ObserveFeatures,
+    ObserveParameters,
+    ObserveStage,
+    ObserveTime,
+)
 
 
 def switching(**options):
@@ -65,6 +72,15 @@ def test_time_and_parameters():
     assert seen(ObserveParameters(pendulum()), 3, np.zeros(1, np.float32))[:, -1].tolist() == [1, 1, 3, 3]
 
 
+def test_the_stage_starts_again_with_each_episode():
+    env = ObserveStage(switching(episode_length=4))
+    assert seen(env, 4)[:-1, -1].tolist() == [0, 0.25, 0.5, 0.75]
+    assert env.reset()[0][-1] == 0
+    env = ObserveStage(switching(episode_length=4, terminal=[1]))
+    seen(env, 1)
+    assert env.reset()[0][-1] == 0
+
+
 def test_a_change_is_noticed_before_its_first_step():
     env = ObserveChange(switching())
     for _ in range(2):
@@ -96,6 +112,7 @@ WRAPPED = {
     "time": lambda: ObserveTime(queue()),
     "change": lambda: ObserveChange(queue(), sizes=True),
     "parameters": lambda: ObserveParameters(queue()),
+    "stage": lambda: ObserveStage(gym.make("ns_envs/Queue-Drift-v0", horizon=400, episode_length=200)),
     "features": lambda: ObserveFeatures(queue()),
     "stack": lambda: ObserveTime(ObserveChange(ObserveFeatures(queue()))),
     "drift": lambda: ObserveParameters(DriftParameters(gym.make("MountainCar-v0"), force=Ramp(0.001, 0.002))),
@@ -124,6 +141,7 @@ def test_checkers_and_sb3_accept_each_and_its_spec_rebuilds_it(name):
         (lambda: DriftParameters(gym.make("CartPole-v1"), length=Ramp(1, -1, 0, 10)), "length is 0 at t=5"),
         (lambda: DriftParameters(gym.make("CartPole-v1")), "at least one"),
         (lambda: DriftParameters(switching(), t=1), "Custom-v0"),
+        (lambda: ObserveStage(switching()), "episode_length="),
         (lambda: ObserveTime(gym.make("CartPole-v1")), "DriftParameters"),
         (lambda: ObserveParameters(pendulum(), ["mass"]), "Choose from: m"),
         (lambda: ObserveFeatures(ObserveTime(switching())), "before the others"),
