@@ -3,6 +3,7 @@
 from typing import Any
 
 from ns_agents.core.agent import Agent, Tunable
+from ns_agents.core.compiled import CompiledAgent, compile_agent
 from ns_agents.core.record import Run
 from ns_agents.core.run import run
 from ns_agents.planning.returns import return_distribution
@@ -10,9 +11,11 @@ from ns_agents.registry import AGENTS, agent_class, make, names
 
 __all__ = [
     "Agent",
+    "CompiledAgent",
     "Run",
     "Tunable",
     "agent_class",
+    "compile_agent",
     "make",
     "names",
     "return_distribution",

@@ -3,7 +3,7 @@
 import importlib
 from typing import Any
 
-from ns_envs import wrappers
+from ns_envs import kernels, wrappers
 from ns_envs.env import NonStationaryEnv
 from ns_envs.model.mdp import NonStationaryMDP
 from ns_envs.registration import env_ids
@@ -45,6 +45,7 @@ __all__ = [
     "Steps",
     "Uniform",
     "env_ids",
+    "kernels",
     "load_trace",
     "plot",
     "solve_average_reward",

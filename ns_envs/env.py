@@ -188,5 +188,5 @@ def _restart(box: Box, clock: int) -> tuple[int, int]:
     return cursor.state, cursor.t
 
 
-_pack_for_step = packer("step", _step)
-_pack_for_restart = packer("restart", _restart)
+_pack_for_step = packer(_step)
+_pack_for_restart = packer(_restart)

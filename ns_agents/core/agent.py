@@ -1,18 +1,17 @@
 """What every built-in agent shares: what it is told, its tuned constants, and SB3's `predict`."""
 
 import abc
-import inspect
 from typing import Any, ClassVar, Literal, NamedTuple
 
 import gymnasium as gym
 import numpy as np
 
 from ns_envs import NonStationaryMDP, checks
+from ns_envs.variation import Budget
+from ns_envs.wrappers.stack import stated_horizon
 
 Told = Literal["nothing", "budget", "local variation", "snapshot", "future"]
 Kind = Literal["learner", "deep", "planner", "reference"]
-
-NARROWEST_UNSCALED = 0.5  # the tuned constants assume that rewards span much of [0, 1]
 
 
 class Tunable(NamedTuple):
@@ -23,17 +22,6 @@ class Tunable(NamedTuple):
     high: float
     log: bool = True
     paper: float = 1.0
-
-
-class Variation(NamedTuple):
-    """A variation budget, in the units of the rewards that the agent learns from."""
-
-    reward: float
-    transition: float
-
-    @property
-    def total(self) -> float:
-        return self.reward + self.transition
 
 
 class Agent(abc.ABC):
@@ -81,19 +69,15 @@ class Agent(abc.ABC):
 
         mdp = model_of(env)
         self.episode_length = mdp.episode_length if mdp else None
-        self._horizon = mdp.horizon if mdp else None
-        if horizon is not None:
-            self._horizon = checks.integer("horizon", horizon, 1)
+        self._horizon = stated_horizon(env) if horizon is None else checks.integer("horizon", horizon, 1)
+        self.relies_on_reward_range = reward_range is not None
         self._reward_range = self._known_reward_range(mdp, reward_range)
         self._budget = self._known_budget(mdp, budget) if self.told == "budget" else None
 
     @classmethod
     def parameter_names(cls) -> list[str]:
         """Every keyword that the constructor takes."""
-        signatures = (
-            inspect.signature(vars(c)["__init__"]) for c in cls.__mro__[:-1] if "__init__" in vars(c)
-        )
-        names = [p.name for s in signatures for p in s.parameters.values() if p.kind is p.KEYWORD_ONLY]
+        names = [name for name in checks.keywords(cls) if name not in ("env", "seed", "**")]
         return [
             name for name in dict.fromkeys([*names, *cls.tunable]) if name != "budget" or cls.told == "budget"
         ]
@@ -104,11 +88,13 @@ class Agent(abc.ABC):
 
     @property
     def reward_range(self) -> tuple[float, float]:
-        """The interval that is mapped to [0, 1]. Rewards that span much of [0, 1] are left as they are."""
+        """Bounds on the rewards. An agent that has asked for them refuses a reward outside them."""
+        self.relies_on_reward_range = True
         return self._needed("reward_range", self._reward_range, "(0, 1)")
 
     @property
-    def budget(self) -> Variation:
+    def budget(self) -> Budget:
+        """The variation budget, with changes of reward as shares of the rewards' range."""
         return self._needed("budget", self._budget, "10")
 
     @abc.abstractmethod
@@ -127,9 +113,12 @@ class Agent(abc.ABC):
     ) -> None:
         """Learn from one step."""
 
-    @abc.abstractmethod
     def policy(self) -> np.ndarray:
         """The (S, A) action probabilities now. Asking changes nothing."""
+        raise NotImplementedError(
+            f"{type(self).__name__} has no policy(), which checkpoints and predict need. "
+            "Give it one that returns the (S, A) action probabilities."
+        )
 
     def predict(
         self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = False
@@ -145,6 +134,15 @@ class Agent(abc.ABC):
             return np.asarray(probabilities.argmax(axis=-1)), state
         return np.asarray(self._predict_generator.multinomial(1, probabilities).argmax(axis=-1)), state
 
+    def model_reward_range(self, mdp: NonStationaryMDP) -> tuple[float, float]:
+        """The default `reward_range`. Like the model's variation, it is not in a wrapper's units."""
+        low, high = mdp.reward_range
+        if self.paper and low >= 0 and high <= 1:  # what the papers assume
+            return 0.0, 1.0
+        if low == high:  # all that it can differ from is the 0 that follows a termination
+            return (min(low, 0.0), max(high, 0.0)) if low else (0.0, 1.0)
+        return low, high
+
     def _needed(self, name: str, value: Any, example: str) -> Any:
         if value is None:
             raise ValueError(
@@ -159,25 +157,19 @@ class Agent(abc.ABC):
                 raise ValueError(f"reward_range={given!r} is not allowed: give (lowest, highest).")
             low = checks.number("reward_range[0]", given[0])
             return low, checks.number("reward_range[1]", given[1], low, above=True)
-        if mdp is None:
-            return None
-        low, high = mdp.reward_range
-        too_narrow = 0 < high - low < NARROWEST_UNSCALED and not self.paper
-        if low >= 0 and high <= 1 and not too_narrow:
-            return 0.0, 1.0
-        return low, high if high > low else low + 1
+        return self.model_reward_range(mdp) if mdp else None
 
-    def _known_budget(self, mdp: NonStationaryMDP | None, given: Any) -> Variation | None:
+    def _known_budget(self, mdp: NonStationaryMDP | None, given: Any) -> Budget | None:
         if given is None:
             if mdp is None:
                 return None
-            low, high = self.reward_range
+            low, high = self.model_reward_range(mdp)
             budget = mdp.variation_budget()
-            return Variation(budget.reward / (high - low), budget.transition)
+            return Budget(budget.reward / (high - low), budget.transition)
         if np.shape(given) == (2,):
-            return Variation(checks.number("budget[0]", given[0], 0), checks.number("budget[1]", given[1], 0))
+            return Budget(checks.number("budget[0]", given[0], 0), checks.number("budget[1]", given[1], 0))
         half = checks.number("budget", given, 0) / 2
-        return Variation(half, half)
+        return Budget(half, half)
 
 
 def model_of(env: gym.Env) -> NonStationaryMDP | None:

@@ -1,54 +1,105 @@
 """Agents whose rules are kernels, and the one compiled loop that plays any of them.
 
-An agent keeps its state in `memory`: a named tuple of arrays and constants, whose class name is unique
-in the package. Its module defines two `hot` kernels and hands them to `compile_agent`:
+An agent keeps its state in `memory`, usually a named tuple of arrays and constants. It hands two kernels
+to `compile_agent`:
 
-    act(memory, state, t) -> action         Only planners may read t.
+    act(memory, state, t) -> action         Of our own agents, only planners read t.
     observe(memory, state, action, reward, next_state, terminated, truncated)
 
 The methods `act` and `observe` and the loop all call these, so they give the same trajectory.
 """
 
 import functools
-import math
+import inspect
+import operator
 import sys
 from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, NoReturn
 
+import numba
 import numpy as np
+from numba.extending import overload
 
 from ns_agents.core.agent import Agent
+from ns_agents.core.user_kernels import Copier
+from ns_envs import checks
 from ns_envs.env import checked_index
 from ns_envs.kernels.jit import Box, Kernel, bind, hot, kernel, packer, specialise
 from ns_envs.kernels.sampling import Rules, restart, take_step
 from ns_envs.model.tables import Block
 from ns_envs.scoring import Chunk
 
+BAD_ACTION, BAD_REWARD = -1, -2  # in place of the loop's count of steps
+NOT_AN_INTEGER = -sys.maxsize  # in place of an action
+ROUNDING = 1e-6  # how far a reward may pass a bound, relative to the bounds: enough for float32
+PARAMETERS = {
+    "act": ["memory", "state", "t"],
+    "observe": ["memory", "state", "action", "reward", "next_state", "terminated", "truncated"],
+}
+
 act: Kernel = None  # each agent's copy of the templates below sees its own kernels here
 observe: Kernel = None
 
 
-class Kernels(NamedTuple):
+class EntryPoints(NamedTuple):
+    """Each is compiled when it is first called."""
+
     pack: Kernel
     act: Kernel
     observe: Kernel
     play: Kernel
 
 
-def compile_agent(name: str, act: Kernel, observe: Kernel) -> Kernels:
-    """The entry points of an agent. Each is compiled when it is first called."""
-    return Kernels(
-        pack=packer(name, act),
-        act=specialise(kernel, _act, name, act=act),
-        observe=specialise(kernel, _observe, name, observe=observe),
-        play=specialise(hot, _play, name, act=act, observe=observe),
-    )
+class Kernels:
+    """An agent's two kernels, and the entry points that call them."""
+
+    def __init__(self, act: Kernel, observe: Kernel) -> None:
+        self._hooks = act, observe
+        self._read: list[Any] = []
+        self._entry: EntryPoints | None = None
+
+    def entry_points(self) -> EntryPoints:
+        """Those of the last call, unless a global that a user's kernel reads has since been assigned."""
+        copier = Copier()
+        act, observe = map(copier.kernel, self._hooks)
+        if self._entry is None or list(map(id, copier.read)) != list(map(id, self._read)):
+            self._read = copier.read
+            self._entry = EntryPoints(
+                pack=packer(act, observe),
+                act=specialise(kernel, _act, act=act, observe=observe),
+                observe=specialise(kernel, _observe, act=act, observe=observe),
+                play=specialise(hot, _play, act=act, observe=observe),
+            )
+        return self._entry
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Kernels, self._hooks
+
+
+def compile_agent(act: Callable[..., Any], observe: Callable[..., None]) -> Kernels:
+    """The `kernels` of a `CompiledAgent`, from two functions that numba can compile, decorated or not."""
+    for (name, parameters), hook in zip(PARAMETERS.items(), (act, observe), strict=True):
+        function = getattr(hook, "py_func", hook)
+        if not inspect.isfunction(function) or function.__code__.co_argcount != len(parameters):
+            raise ValueError(f"{name}={hook!r} is not allowed: give a function of ({', '.join(parameters)}).")
+    return Kernels(act, observe)
+
+
+class RewardMap(NamedTuple):
+    """The `observe` kernel is given (reward - offset) * scale, for rewards from `lowest` to `highest`."""
+
+    offset: float
+    scale: float
+    lowest: float
+    highest: float
 
 
 class CompiledAgent(Agent):
     """An agent that `run` plays without leaving compiled code. Its constructor sets `memory`."""
 
     kernels: ClassVar[Kernels]
+    scales_rewards: ClassVar[bool] = False  # whether its kernel sees `reward_range` mapped onto [0, 1]
+    _steps = 0  # observed so far
 
     @property
     def memory(self) -> Any:
@@ -57,13 +108,17 @@ class CompiledAgent(Agent):
     @memory.setter
     def memory(self, memory: Any) -> None:
         self._memory = memory
-        self._reward_map = self.reward_map()
+        self._entry = self._entry  # the first reading fixes a user's globals as they are now
+        offset, scale = self.reward_map()
+        low, high = self.reward_range if self.relies_on_reward_range else (-checks.LARGEST, checks.LARGEST)
+        slack = ROUNDING * max(abs(low), abs(high))
+        self._rewards = RewardMap(float(offset), float(scale), low - slack, high + slack)
         for name in _BINDINGS:
             vars(self).pop(name, None)
 
     def reward_map(self) -> tuple[float, float]:
         """(offset, scale): the `observe` kernel is given (reward - offset) * scale."""
-        low, high = self.reward_range
+        low, high = self.reward_range if self.scales_rewards else (0.0, 1.0)
         return low, 1 / (high - low)
 
     def prepare(self, t: int) -> int:
@@ -73,7 +128,10 @@ class CompiledAgent(Agent):
     def act(self, state: int, t: int | None = None) -> int:
         if type(state) is not int or not 0 <= state < self.n_states:
             state = checked_index("state", state, self.n_states)
-        return self._act(state, 0)
+        if type(t) is not int:
+            t = self._steps if t is None else checks.integer("t", t)
+        action = self._act(state, t)
+        return action if 0 <= action < self.n_actions else self._refuse_action(action)
 
     def observe(
         self,
@@ -90,47 +148,85 @@ class CompiledAgent(Agent):
             action = checked_index("action", action, self.n_actions)
         if type(next_state) is not int or not 0 <= next_state < self.n_states:
             next_state = checked_index("next_state", next_state, self.n_states)
-        if not math.isfinite(reward):
-            raise ValueError(f"reward={reward!r} is not allowed: give a finite number.")
+        reward, rewards = float(reward), self._rewards
+        if not rewards.lowest <= reward <= rewards.highest:
+            self._refuse_reward(reward)
         self._observe(state, action, reward, next_state, terminated, truncated)
+        self._steps += 1
 
     def play(self, rules: Rules, block: Block, first: int, cursors: np.ndarray, stop: int, out: Chunk) -> int:
         """Play until the clock reaches `stop`, on a block whose first time is `first`; count the steps."""
-        return self.kernels.play(self._memory, self._reward_map, rules, block, first, cursors, stop, out)
+        n = self._entry.play(self._memory, self._rewards, rules, block, first, cursors, stop, out)
+        if n == BAD_ACTION:
+            self._refuse_action(int(out.action[0]))
+        if n == BAD_REWARD:
+            self._refuse_reward(float(out.reward[0]))
+        self._steps += n
+        return n
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in _BINDINGS}
+        return {name: value for name, value in vars(self).items() if name not in (*_BINDINGS, "_entry")}
+
+    def _refuse_action(self, action: int) -> NoReturn:
+        given = "an action that is not an integer" if action == NOT_AN_INTEGER else f"the action {action}"
+        raise ValueError(
+            f"The act kernel of {type(self).__name__} gave {given}. "
+            f"Return an integer from 0 to {self.n_actions - 1} on every path."
+        )
+
+    def _refuse_reward(self, reward: float) -> NoReturn:
+        if not abs(reward) <= checks.LARGEST:
+            raise ValueError(f"reward={reward!r} is not allowed: give a finite number.")
+        raise ValueError(
+            f"reward={reward!r} is outside the reward_range={self.reward_range} of {type(self).__name__}. "
+            "Make the agent with reward_range=(lowest, highest), in the units that any wrapper pays."
+        )
+
+    @functools.cached_property
+    def _entry(self) -> EntryPoints:
+        return self.kernels.entry_points()
 
     @functools.cached_property
     def _box(self) -> Box:
-        return self.kernels.pack((self._memory, self._reward_map))
+        return self._entry.pack((self._memory, self._rewards))
 
     @functools.cached_property
     def _act(self) -> Callable[[int, int], int]:
-        return bind(self.kernels.act, self._box, 0, 0)
+        return bind(self._entry.act, self._box, 0, 0)
 
     @functools.cached_property
     def _observe(self) -> Callable[..., None]:
-        return bind(self.kernels.observe, self._box, 0, 0, 0.0, 0, False, False)
+        return bind(self._entry.observe, self._box, 0, 0, 0.0, 0, False, False)
 
 
 _BINDINGS = ("_box", "_act", "_observe")
 
 
+def _as_integer(action: Any) -> int:
+    return operator.index(action) if hasattr(action, "__index__") else NOT_AN_INTEGER
+
+
+@overload(_as_integer)
+def _compiled_as_integer(action):  # type: ignore[no-untyped-def]  # numba wants the signature of the lambdas
+    if isinstance(action, numba.types.Integer | numba.types.Boolean):
+        return lambda action: np.int64(action)
+    return lambda action: NOT_AN_INTEGER
+
+
 def _act(box: Box, state: int, t: int) -> int:
-    return act(box.value[0], state, t)
+    return _as_integer(act(box.value[0], state, t))
 
 
 def _observe(
     box: Box, state: int, action: int, reward: float, next_state: int, terminated: bool, truncated: bool
 ) -> None:
-    memory, (offset, scale) = box.value
+    memory, (offset, scale, _, _) = box.value
     observe(memory, state, action, (reward - offset) * scale, next_state, terminated, truncated)
 
 
 def _play(
     memory: Any,
-    reward_map: tuple[float, float],
+    rewards: RewardMap,
     rules: Rules,
     block: Block,
     first: int,
@@ -138,13 +234,19 @@ def _play(
     stop: int,
     out: Chunk,
 ) -> int:
-    offset, scale = reward_map
+    offset, scale, lowest, highest = rewards
     cursor = cursors[0]
     n = 0
     while cursor.live and cursor.t < stop:
         t, state = cursor.t, cursor.state
-        action = np.int64(act(memory, state, t))
+        action = _as_integer(act(memory, state, t))
+        if not 0 <= action < block.tables.row_of.shape[1]:
+            out.action[0] = action
+            return BAD_ACTION
         reward, mean, terminated, truncated = take_step(rules, block, t - first, cursor, action)
+        if not lowest <= reward <= highest:
+            out.reward[0] = reward
+            return BAD_REWARD
         observe(memory, state, action, (reward - offset) * scale, cursor.state, terminated, truncated)
         i = np.uintp(n)
         out.time[i], out.state[i], out.action[i] = t, state, action

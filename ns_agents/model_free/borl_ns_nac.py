@@ -12,7 +12,8 @@ import numpy as np
 
 from ns_agents.core.agent import Tunable
 from ns_agents.core.compiled import compile_agent
-from ns_agents.model_free.ns_nac import NSNAC, NacBase, NacMemory, forget, settle_all
+from ns_agents.model_free.nac_tables import NacMemory, settle_all
+from ns_agents.model_free.ns_nac import NSNAC, NacBase, restart
 from ns_agents.model_free.ns_nac import act as nac_act
 from ns_agents.model_free.ns_nac import observe as nac_observe
 from ns_agents.parts.exp3p import Exp3P, draw_arm, new_tuner, reward_arm
@@ -61,7 +62,7 @@ def start_epoch(memory: BorlNacMemory) -> None:
     epoch, status = memory.epoch[0], memory.nac.status[0]
     epoch.steps, epoch.rewards = 0, 0.0
     if memory.fresh:
-        forget(memory.nac)
+        restart(memory.nac)
         status.phase = 0
     else:
         settle_all(memory.nac)  # at the old actor step
@@ -79,7 +80,7 @@ class BORLNSNAC(NacBase):
     radius: As in `NSNAC`.
     """
 
-    kernels = compile_agent("borl_ns_nac", act, observe)
+    kernels = compile_agent(act, observe)
     tunable = {
         **NSNAC.tunable,  # so that a right guess plays as the tuned NS-NAC does
         "epoch_scale": Tunable(0.86, 0.1, 5),

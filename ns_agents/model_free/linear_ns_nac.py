@@ -21,16 +21,15 @@ import numpy as np
 
 from ns_agents.core.agent import model_of
 from ns_agents.core.compiled import compile_agent
+from ns_agents.model_free.nac_tables import NacMemory, add_to_q, empty_tables, settle
 from ns_agents.model_free.ns_nac import (
     NO_STATE,
     NSNAC,
-    NacMemory,
-    add_to_critic,
-    project,
+    project_critic,
     restart_if_due,
-    settle,
     take_drawn_action,
-    update_gain_and_actor,
+    update_actor,
+    update_gain,
 )
 from ns_agents.parts.endings import baseline, return_ends
 from ns_agents.parts.softmax import exponentiate
@@ -76,15 +75,16 @@ def observe(
     if memory.compatible:
         _load_policy(memory, state)
     change = status.critic_lr * (reward - baseline(status) + future - _estimate(memory, state, action))
-    update_gain_and_actor(nac, reward)
+    update_gain(nac, reward)
+    update_actor(nac)
     for entry in range(memory.first_entry[state], memory.first_entry[state + 1]):
         row, amount = memory.feature[entry], change * memory.value[entry]
-        add_to_critic(nac, row, action, (1 - memory.sharing) * amount)
+        add_to_q(nac, row, action, (1 - memory.sharing) * amount)
         if memory.compatible or memory.sharing:
             for other in range(len(nac.weights)):
                 share = -nac.weights[other] if memory.compatible else memory.sharing
-                add_to_critic(nac, row, other, share * amount)
-    project(nac)
+                add_to_q(nac, row, other, share * amount)
+    project_critic(nac)
     restart_if_due(nac)
 
 
@@ -132,7 +132,7 @@ class LinearNSNAC(NSNAC):
     The default `critic_lr` is also divided by the largest squared norm of a state's features.
     """
 
-    kernels = compile_agent("linear_ns_nac", act, observe)
+    kernels = compile_agent(act, observe)
 
     def __init__(
         self,
@@ -162,7 +162,7 @@ class LinearNSNAC(NSNAC):
             self.critic_lr /= self.features.power(2).sum(axis=1).max()
             status["critic_lr"] = self.critic_lr
         self.memory = LinearNacMemory(
-            self.empty_tables(self.features.shape[1], status),
+            empty_tables(self.features.shape[1], self.n_actions, status),
             self.compatible,
             self.sharing,
             self.features.indptr.astype(np.int64),

@@ -7,9 +7,7 @@ the policy and then, with old values on every right-hand side:
     Q(s, a)  += critic_lr * (r - gain + Q(s', a') - Q(s, a)), then Q is projected onto a ball
     logits   += actor_lr * Q, in every state
 
-The last two touch the whole table, yet cost O(A) here. Q is stored as `scale * critic`, so the projection
-changes one number. Between visits a row of `critic` is constant, so its logits are owed that row times
-the sum of `scale` since the last visit.
+The last two touch the whole table. `nac_tables` stores it so that they cost O(A).
 """
 
 import math
@@ -17,10 +15,21 @@ from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
-from numpy import uintp
 
 from ns_agents.core.agent import Tunable
 from ns_agents.core.compiled import CompiledAgent, compile_agent
+from ns_agents.model_free.nac_tables import (
+    NacMemory,
+    add_q_to_logits,
+    add_to_q,
+    empty_tables,
+    limit_norm,
+    q_difference,
+    settle,
+    whole_logits,
+    whole_q,
+    zero_tables,
+)
 from ns_agents.parts import endings
 from ns_agents.parts.endings import baseline, return_ends
 from ns_agents.parts.softmax import exponentiate
@@ -28,7 +37,6 @@ from ns_envs import checks
 from ns_envs.kernels.jit import hot, scalars
 from ns_envs.kernels.rng import stream_from, uniform, weighted_index
 
-SMALLEST_SCALE = 1e-3  # below it, differences of `scale_sum` lose too many digits
 NO_STATE = -1
 
 
@@ -39,18 +47,10 @@ class NacSteps(NamedTuple):
     restarts: int
 
 
-class NacMemory(NamedTuple):
-    critic: np.ndarray  # (rows, A); a row is a state, or a feature in the linear agent
-    logits: np.ndarray  # (rows, A), as of `settled_at`
-    settled_at: np.ndarray  # (rows,) the value of `scale_sum` when the row's logits were last paid
-    weights: np.ndarray  # (A,) scratch: one state's logits, then its unnormalised probabilities
-    status: np.ndarray
-
-
 @hot
 def act(memory: NacMemory, state: int, t: int) -> int:
     action = take_drawn_action(memory, state)
-    return action if action >= 0 else _draw(memory, state)
+    return action if action >= 0 else draw_action(memory, state)
 
 
 @hot
@@ -64,29 +64,21 @@ def observe(
     truncated: bool,
 ) -> None:
     status = memory.status[0]
-    status.next_state, future = NO_STATE, 0.0
+    status.next_state = NO_STATE
     if not return_ends(status, terminated, truncated):
-        status.next_state, status.next_action = next_state, _draw(memory, next_state)
-        future = memory.critic[uintp(next_state), uintp(status.next_action)]
-    error = reward - baseline(status) + status.scale * (future - memory.critic[uintp(state), uintp(action)])
-    update_gain_and_actor(memory, reward)
-    add_to_critic(memory, uintp(state), uintp(action), status.critic_lr * error)
-    project(memory)
+        status.next_state, status.next_action = next_state, draw_action(memory, next_state)
+    error = td_error(memory, state, action, reward)
+    update_gain(memory, reward)
+    update_actor(memory)  # before the critic, since it takes the old Q
+    update_critic(memory, state, action, error)
+    project_critic(memory)
     restart_if_due(memory)
 
 
 @hot
-def take_drawn_action(memory: NacMemory, state: int) -> int:
-    """The a' of the last TD target, if that was drawn for this state and is not yet played; else -1."""
-    status = memory.status[0]
-    drawn = status.next_state == state
-    status.next_state = NO_STATE
-    return status.next_action if drawn else -1
-
-
-@hot
-def _draw(memory: NacMemory, state: int) -> int:
-    row = uintp(state)
+def draw_action(memory: NacMemory, state: int) -> int:
+    """a ~ softmax(logits(s, .))"""
+    row = np.uintp(state)
     settle(memory, row)
     for action in range(len(memory.weights)):
         memory.weights[action] = memory.logits[row, action]
@@ -95,53 +87,34 @@ def _draw(memory: NacMemory, state: int) -> int:
 
 
 @hot
-def update_gain_and_actor(memory: NacMemory, reward: float) -> None:
+def td_error(memory: NacMemory, state: int, action: int, reward: float) -> float:
+    """r - gain + Q(s', a') - Q(s, a)"""
+    status = memory.status[0]
+    return (
+        reward - baseline(status) + q_difference(memory, state, action, status.next_state, status.next_action)
+    )
+
+
+@hot
+def update_gain(memory: NacMemory, reward: float) -> None:
     status = memory.status[0]
     status.gain += status.gain_lr * (reward - status.gain)
-    status.scale_sum += status.scale
 
 
 @hot
-def settle(memory: NacMemory, row: int) -> None:
-    """Pay a row's logits the actor steps that they are owed."""
-    status = memory.status[0]
-    owed = status.actor_lr * (status.scale_sum - memory.settled_at[row])
-    memory.settled_at[row] = status.scale_sum
-    for action in range(len(memory.weights)):
-        memory.logits[row, action] += owed * memory.critic[row, action]
+def update_actor(memory: NacMemory) -> None:
+    """The natural gradient step: the policy is multiplied by exp(actor_lr * Q), in every state."""
+    add_q_to_logits(memory)
 
 
 @hot
-def add_to_critic(memory: NacMemory, row: int, action: int, amount: float) -> None:
-    status = memory.status[0]
-    settle(memory, row)
-    old = memory.critic[row, action]
-    new = old + amount / status.scale
-    memory.critic[row, action] = new
-    status.squares += new * new - old * old
+def update_critic(memory: NacMemory, state: int, action: int, error: float) -> None:
+    add_to_q(memory, np.uintp(state), np.uintp(action), memory.status[0].critic_lr * error)
 
 
 @hot
-def project(memory: NacMemory) -> None:
-    status = memory.status[0]
-    if status.scale**2 * status.squares > status.radius**2:
-        status.scale = status.radius / math.sqrt(status.squares)
-        if status.scale < SMALLEST_SCALE:
-            settle_all(memory)
-
-
-@hot
-def settle_all(memory: NacMemory) -> None:
-    """Pay every row's logits, and fold `scale` into the critic."""
-    status = memory.status[0]
-    status.squares = 0.0
-    for row in range(len(memory.critic)):
-        settle(memory, row)
-        memory.settled_at[row] = 0.0
-        for action in range(len(memory.weights)):
-            memory.critic[row, action] *= status.scale
-            status.squares += memory.critic[row, action] ** 2
-    status.scale, status.scale_sum = 1.0, 0.0
+def project_critic(memory: NacMemory) -> None:
+    limit_norm(memory, memory.status[0].radius)
 
 
 @hot
@@ -153,27 +126,30 @@ def restart_if_due(memory: NacMemory) -> None:
     if status.phase >= status.horizon:
         status.phase -= status.horizon
         if status.steps % status.horizon:
-            forget(memory)
+            restart(memory)
 
 
 @hot
-def forget(memory: NacMemory) -> None:
+def restart(memory: NacMemory) -> None:
+    """A uniform policy, Q = 0, and the first gain."""
     status = memory.status[0]
-    for row in range(len(memory.critic)):
-        memory.settled_at[row] = 0.0
-        for action in range(len(memory.weights)):
-            memory.critic[row, action] = memory.logits[row, action] = 0.0
-    status.scale, status.scale_sum, status.squares = 1.0, 0.0, 0.0
+    zero_tables(memory)
     status.gain, status.next_state = status.first_gain, NO_STATE
+
+
+@hot
+def take_drawn_action(memory: NacMemory, state: int) -> int:
+    """The a' of the last TD target, if that was drawn for this state and is not yet played; else -1."""
+    status = memory.status[0]
+    drawn = status.next_state == state
+    status.next_state = NO_STATE
+    return status.next_action if drawn else -1
 
 
 class NacBase(CompiledAgent):
     """What the tabular, linear and BORL forms share. They all learn from unscaled rewards."""
 
     has_paper_preset = True
-
-    def reward_map(self) -> tuple[float, float]:
-        return 0.0, 1.0
 
     def steps_for(self, budget: float) -> NacSteps:
         """The paper's settings for a total variation budget, times this agent's constants."""
@@ -201,7 +177,6 @@ class NacBase(CompiledAgent):
             "episodic": bool(self.episode_length),
             "terminates": endings.known_to_terminate(env),
             "next_state": NO_STATE,
-            "scale": 1.0,
             "rng": stream_from(self.generator),
         }
         status = scalars(
@@ -213,17 +188,12 @@ class NacBase(CompiledAgent):
         )
         for name, value in settings.items():
             status[name] = value
-        return self.empty_tables(self.n_states, status)
-
-    def empty_tables(self, rows: int, status: np.ndarray) -> NacMemory:
-        shape = rows, self.n_actions
-        return NacMemory(np.zeros(shape), np.zeros(shape), np.zeros(rows), np.zeros(self.n_actions), status)
+        return empty_tables(self.n_states, self.n_actions, status)
 
     @property
     def q(self) -> np.ndarray:
         """The critic's (S, A) values now."""
-        nac = self._nac()
-        return self._per_state(nac.status["scale"] * nac.critic)
+        return self._per_state(whole_q(self._nac()))
 
     @property
     def gain(self) -> float:
@@ -233,9 +203,7 @@ class NacBase(CompiledAgent):
     def policy(self) -> np.ndarray:
         from scipy.special import softmax
 
-        nac = self._nac()
-        owed = nac.status["actor_lr"] * (nac.status["scale_sum"] - nac.settled_at)
-        return softmax(self._per_state(nac.logits + owed[:, None] * nac.critic), axis=1)
+        return softmax(self._per_state(whole_logits(self._nac())), axis=1)
 
     def _nac(self) -> NacMemory:
         return self.memory
@@ -254,7 +222,7 @@ class NSNAC(NacBase):
     """
 
     told = "budget"
-    kernels = compile_agent("ns_nac", act, observe)
+    kernels = compile_agent(act, observe)
     tunable = {
         "critic_scale": Tunable(6.0, 0.1, 30),
         "actor_scale": Tunable(3.6, 0.01, 100),

@@ -64,7 +64,7 @@ class QLearning(CompiledAgent):
         A high start lowers the value of every action tried, so that the others are tried too.
     """
 
-    kernels = compile_agent("q_learning", act, observe)
+    kernels = compile_agent(act, observe)
     tunable = {
         "step_size": Tunable(0.36, 0.005, 1),
         "gain_ratio": Tunable(0.0033, 0.0001, 1),
@@ -77,15 +77,12 @@ class QLearning(CompiledAgent):
         super().__init__(env, seed, **common)
         settings = {name: checks.number(name, value, 0, 1) for name, value in self.constants.items()}
         if first_gain is None:
-            first_gain = self._reward_range[1] if self._reward_range else 0.0
+            first_gain = self.reward_range[1] if self._reward_range else 0.0
         status = scalars(rng=np.uint64, **endings.FIELDS)
         status["rng"], status["episodic"] = stream_from(self.generator), bool(self.episode_length)
         status["terminates"] = endings.known_to_terminate(env)
         status["gain"] = checks.number("first_gain", first_gain)
         self.memory = QMemory(**settings, q=np.zeros((self.n_states, self.n_actions)), status=status)
-
-    def reward_map(self) -> tuple[float, float]:
-        return 0.0, 1.0
 
     @property
     def q(self) -> np.ndarray:

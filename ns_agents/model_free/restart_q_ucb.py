@@ -19,10 +19,10 @@ from ns_agents.core.agent import Tunable, model_of
 from ns_agents.core.compiled import CompiledAgent, compile_agent
 from ns_agents.parts.greedy import greedy_action, greedy_policy, largest
 from ns_envs import checks
-from ns_envs.kernels.jit import hot, scalars
+from ns_envs.kernels.jit import hot, record, scalars
 from ns_envs.kernels.rng import stream_from, uniform
 
-STAGE = np.dtype([("length", np.int64), ("visits", np.int64), ("targets", np.float64)])
+STAGE = record(length=np.int64, visits=np.int64, targets=np.float64)
 
 
 class RestartQMemory(NamedTuple):
@@ -92,7 +92,9 @@ def start_epoch(memory: RestartQMemory) -> None:
 class RestartQUCB(CompiledAgent):
     """Optimistic Q-learning in stages, restarted each epoch. The defaults are formulas times `tunable`:
 
-    restarts: The number of epochs, (SA)^(-1/3) (B / H)^(2/3) T^(1/3) for budget B and horizon T.
+    restarts: The number of epochs, (SA)^(-1/3) (D / H)^(2/3) T^(1/3) for horizon T and variation D.
+        The paper's D sums over an episode's H steps, so the preset takes H times the budget B. The
+        default was tuned with D = B.
     bonus: The bonus for one visit, (H + 1) sqrt(ln(2 / delta)).
     delta: The confidence level, 1 / T.
     piece_length: H where the environment has no `episode_length`; rounded.
@@ -100,7 +102,7 @@ class RestartQUCB(CompiledAgent):
 
     told = "budget"
     has_paper_preset = True
-    kernels = compile_agent("restart_q_ucb", act, observe)
+    kernels = compile_agent(act, observe)
     tunable = {
         "bonus_scale": Tunable(0.005, 0.0003, 1),
         "restart_scale": Tunable(0.62, 0.01, 10),
@@ -128,9 +130,10 @@ class RestartQUCB(CompiledAgent):
         n_episodes = -(-self.horizon // depth)
 
         if restarts is None:
-            ideal = (max(self.budget.total, 1) / depth) ** (2 / 3) * (
-                self.horizon / math.prod(shape[1:])
-            ) ** (1 / 3)
+            variation = max(self.budget.total * (depth if self.paper else 1), 1)
+            ideal = (variation / depth) ** (2 / 3) * (self.horizon / (self.n_states * self.n_actions)) ** (
+                1 / 3
+            )
             restarts = min(max(round(self.constants["restart_scale"] * ideal), 1), n_episodes)
         self.restarts = checks.integer("restarts", restarts, 1, n_episodes)
         delta = 1 / self.horizon if delta is None else checks.number("delta", delta, 0, 1, above=True)

@@ -33,7 +33,7 @@ class Planner(ModelAgent):
 
     kind = "planner"
     has_paper_preset = True
-    kernels = compile_agent("planner", act, observe)
+    kernels = compile_agent(act, observe)
 
     def __init__(
         self,

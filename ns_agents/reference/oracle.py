@@ -36,7 +36,7 @@ class Oracle(ModelAgent):
     told = "snapshot"
     kind = "reference"
     deterministic = True
-    kernels = compile_agent("oracle", act, observe)
+    kernels = compile_agent(act, observe)
 
     def __init__(self, env: gym.Env, seed: int = 0, **common: Any) -> None:
         super().__init__(env, seed, **common)

@@ -36,7 +36,7 @@ class RandomAgent(CompiledAgent):
     """Plays each action with equal probability."""
 
     kind = "reference"
-    kernels = compile_agent("random", act, observe)
+    kernels = compile_agent(act, observe)
 
     def __init__(self, env: gym.Env, seed: int = 0, **common: Any) -> None:
         super().__init__(env, seed, **common)
@@ -44,9 +44,6 @@ class RandomAgent(CompiledAgent):
         die = scalars(rng=np.uint64, faces=np.int64)
         die[0] = stream_from(self.generator), self.n_actions
         self.memory = RandomMemory(die)
-
-    def reward_map(self) -> tuple[float, float]:
-        return 0.0, 1.0
 
     def policy(self) -> np.ndarray:
         return np.full((self.n_states, self.n_actions), 1 / self.n_actions)

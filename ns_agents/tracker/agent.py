@@ -226,7 +226,8 @@ class Tracker(CompiledAgent):
         without: Names from `PARTS` to switch off, for an ablation.
     """
 
-    kernels = compile_agent("tracker", act, observe)
+    scales_rewards = True
+    kernels = compile_agent(act, observe)
     tunable = {
         "level_optimism": Tunable(1.1, 0.5, 2.5),
         "shared_optimism": Tunable(0.9, 0.3, 2.5),

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ns_envs import checks
-from ns_envs.kernels.jit import scalars
+from ns_envs.kernels.jit import record, scalars
 
 OUTCOME_CELLS = 2**20  # past this many, a pair's rarest outcome gives way to a new one
 FEWEST_SLOTS = 32
@@ -19,8 +19,7 @@ MOST_CHANGES = 10_000  # the latest are listed
 
 
 def _record(floats: str, integers: str = "") -> np.dtype:
-    fields = [(name, np.float64) for name in floats.split()] + [(name, np.int64) for name in integers.split()]
-    return np.dtype(fields, align=True)
+    return record(**dict.fromkeys(floats.split(), np.float64), **dict.fromkeys(integers.split(), np.int64))
 
 
 # `age` is that of the last visit, and `recent` is the count of visits, discounted up to then.

@@ -11,13 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ns_envs import checks
-from ns_envs.kernels.jit import hot, kernel, scalars
+from ns_envs.kernels.jit import hot, kernel, record, scalars
 
 NEGLIGIBLE = 1e-9  # a count below this is dropped
 LARGEST_WEIGHT = 1e6
 FIRST_ROOM = 4
 SPARE_STEPS = 256
-STEP = np.dtype([("pair", np.int32), ("outcome", np.uint32), ("reward", np.float64)], align=True)
+STEP = record(pair=np.int32, outcome=np.uint32, reward=np.float64)
 
 
 class Rows(NamedTuple):

@@ -108,6 +108,8 @@ class ModelBasedAgent(CompiledAgent):
             100 / (S A), kept within [0.1, 10]; 10 under the paper preset.
     """
 
+    scales_rewards = True
+
     def __init__(
         self, env: gym.Env, seed: int = 0, *, sweeps_per_step: float | None = None, **common: Any
     ) -> None:

@@ -86,7 +86,7 @@ class OptimisticAgent(ModelBasedAgent):
         delta: The confidence parameter.
     """
 
-    kernels = compile_agent("ucrl", act, observe)
+    kernels = compile_agent(act, observe)
     has_paper_preset = True
 
     def __init__(self, env: gym.Env, seed: int = 0, *, delta: float | None = None, **common: Any) -> None:

@@ -127,7 +127,7 @@ class PSRL(ModelBasedAgent):
     """
 
     told = "budget"
-    kernels = compile_agent("psrl", act, observe)
+    kernels = compile_agent(act, observe)
     tunable = {
         "memory_scale": Tunable(0.33, 0.05, 50.0),
         "epoch_scale": Tunable(0.18, 0.02, 1.0),

@@ -45,7 +45,7 @@ class VarUCRL2(OptimisticAgent):
         if mdp is None:
             self.local_variation = np.outer((self.ends - starts) / self.horizon, self.budget)
         else:
-            low, high = self.reward_range
+            low, high = self.model_reward_range(mdp)
             self.local_variation = _variation_within(mdp, self.ends) / [high - low, 1]
         self.begin()
 

@@ -122,4 +122,4 @@ def step_page(box: Box, begin: bool) -> int:
     return next_page
 
 
-pack_for_step = packer("vector_step", step_page)
+pack_for_step = packer(step_page)

@@ -3,8 +3,12 @@
 numba watches only a cached function's own file. Here each kernel's cache entry is named after a digest
 of its module and of every module that it imports kernels or named tuples from, so import those by
 name (`from ns_envs.kernels.rng import uniform`), at the top of the file.
+
+Only the kernels of our own packages are cached on disk. Anyone else's are compiled in each process, so
+they cannot go stale, and their indices are checked.
 """
 
+import contextlib
 import functools
 import hashlib
 import sys
@@ -18,13 +22,18 @@ import numpy as np
 from numba.experimental import structref
 from numba.extending import is_jitted
 
+from ns_envs.kernels import uncompiled
+from ns_envs.kernels.cache import SharedCache
+
 Kernel = Any  # a numba dispatcher
 Record = Any  # one element of a structured array, whose fields kernels read as attributes
 
+COMPILING = not numba.config.DISABLE_JIT  # type: ignore[attr-defined]
+
 
 def kernel(function: Callable[..., Any]) -> Kernel:
-    """Compile `function`, which may allocate arrays, and cache it on disk."""
-    return _compile(function, _digest(function.__module__), _nrt=True)
+    """Compile `function`, which may allocate arrays."""
+    return _compile(function, _nrt=True)
 
 
 def hot(function: Callable[..., Any]) -> Kernel:
@@ -33,25 +42,35 @@ def hot(function: Callable[..., Any]) -> Kernel:
     It cannot allocate or assign one array to a slice of another, but may call a `kernel` that does
     and that returns no array. Counting references to a named tuple's arrays costs more than a step.
     """
-    return _compile(function, _digest(function.__module__), _nrt=False, forceinline=True)
+    return _compile(function, _nrt=False, forceinline=True)
 
 
-def specialise(
-    decorator: Callable[..., Kernel], template: Callable[..., Any], name: str, **hooks: Kernel
-) -> Kernel:
+def specialise(decorator: Callable[..., Kernel], template: Callable[..., Any], **hooks: Kernel) -> Kernel:
     """A copy of `template` in which each global named in `hooks` is that kernel.
 
     Kernels passed as arguments or closed over would be recompiled in every process.
     """
     copy = types.FunctionType(template.__code__, {**template.__globals__, **hooks})
     sources = "".join(hook.py_func.__qualname__ for hook in hooks.values())
-    copy.__qualname__ = f"{template.__name__}_{name}_{_hash(sources.encode())}"
+    copy.__qualname__ = f"{template.__name__}_{_hash(sources.encode())}"
+    vars(copy)["hooks"] = list(hooks.values())
     return decorator(copy)
+
+
+def is_ours(thing: Any) -> bool:
+    """Whether a function or a class was defined in one of our packages."""
+    return str(thing.__module__).partition(".")[0] in ("ns_envs", "ns_agents")
+
+
+def record(**fields: type) -> np.dtype:
+    """The type of an array of records, whose fields kernels read and assign as attributes."""
+    layout = np.dtype(list(fields.items()), align=True)
+    return layout if COMPILING else np.dtype((uncompiled.Fields, layout))
 
 
 def scalars(**fields: type) -> np.ndarray:
     """A zeroed one-record array: mutable numbers that live beside the arrays of a named tuple."""
-    return np.zeros(1, np.dtype(list(fields.items()), align=True))
+    return np.zeros(1, record(**fields))
 
 
 @structref.register
@@ -72,9 +91,11 @@ def _pack(value: Any) -> Box:
     return Box(value)
 
 
-def packer(name: str, user: Kernel) -> Kernel:
-    """A kernel that puts a value in a `Box`; `user` is a kernel from the module defining its type."""
-    return specialise(kernel, _pack, name, user=user)
+def packer(*users: Kernel) -> Kernel:
+    """A kernel that puts a value in a `Box`. `users` are kernels from the modules that define its type."""
+    if not COMPILING:
+        return lambda value: types.SimpleNamespace(value=value)
+    return specialise(kernel, _pack, **{f"user_{i}": user for i, user in enumerate(users)})
 
 
 def bind(function: Kernel, box: Box, *example: Any) -> Callable[..., Any]:
@@ -82,17 +103,25 @@ def bind(function: Kernel, box: Box, *example: Any) -> Callable[..., Any]:
 
     The other arguments are converted to the types of `example` unchecked: validate them first.
     """
+    if not COMPILING:
+        return functools.partial(uncompiled.call, function, box)
     signature = tuple(numba.typeof(argument) for argument in (box, *example))
     return functools.partial(function.compile(signature), box)
 
 
-def _compile(function: Callable[..., Any], digest: str, **options: bool) -> Kernel:
-    function.__qualname__ += f"_{digest}"
-    compiler = functools.partial(numba.njit, error_model="numpy", no_cfunc_wrapper=True, **options)
-    try:
-        return compiler(cache=True)(function)
-    except RuntimeError:  # no writable folder for the cache
-        return compiler()(function)
+def _compile(function: Callable[..., Any], **options: bool) -> Kernel:
+    if not COMPILING:
+        return uncompiled.interpreted(function)
+    compiler = functools.partial(numba.njit, no_cfunc_wrapper=True, **options)
+    if not is_ours(function):
+        return compiler(error_model="python", boundscheck=True)(function)
+    function.__qualname__ += f"_{_digest(function.__module__)}"
+    hooks = vars(function).pop("hooks", ())
+    dispatcher: Kernel = compiler(error_model="numpy")(function)
+    if all(map(is_ours, hooks)):
+        with contextlib.suppress(RuntimeError):  # no writable folder for the cache
+            dispatcher._cache = SharedCache(function)
+    return dispatcher
 
 
 @functools.cache
@@ -101,9 +130,9 @@ def _digest(module_name: str) -> str:
     imported = {
         value.__module__
         for value in vars(module).values()
-        if is_jitted(value) or (isinstance(value, type) and issubclass(value, tuple))
+        if (is_jitted(value) or (isinstance(value, type) and issubclass(value, tuple))) and is_ours(value)
     }
-    digests = [_digest(name) for name in sorted(imported - {module_name}) if name.startswith("ns_")]
+    digests = [_digest(name) for name in sorted(imported - {module_name})]
     constants = [
         repr(value)
         for name, value in vars(module).items()

@@ -5,15 +5,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy import uintp  # an unsigned index spares numba's test for a negative one: a third of a step
 
-from ns_envs.kernels.jit import Record, hot
+from ns_envs.kernels.jit import Record, hot, record
 from ns_envs.kernels.rng import uniform, weighted_index
 from ns_envs.model.tables import Block, certain_reward, expected_payoff
 
 # Where one copy of an environment stands. `live` is False while it needs a reset.
-CURSOR = np.dtype(
-    [("t", np.int64), ("state", np.int64), ("action", np.int64), ("rng", np.uint64), ("live", np.bool_)],
-    align=True,
-)
+CURSOR = record(t=np.int64, state=np.int64, action=np.int64, rng=np.uint64, live=np.bool_)
 NO_ACTION = -1
 
 

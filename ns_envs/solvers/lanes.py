@@ -15,7 +15,7 @@ from llvmlite import ir
 from numba import extending, types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from ns_envs.kernels.jit import hot
+from ns_envs.kernels.jit import COMPILING, hot
 
 LANES = 8
 Lanes = Any
@@ -116,6 +116,29 @@ def _reduction(instruction: Callable[..., Any]) -> Any:
 highest = _reduction(_greater)
 total = _reduction(ir.IRBuilder.fadd)
 first = _reduction(lambda builder, a, b: a)
+
+if not COMPILING:
+
+    class _Row(np.ndarray):
+        __iadd__: Any = np.ndarray.__add__  # lanes are values: a sum must not reach another name for them
+
+    def _place(array: np.ndarray, row: int) -> Any:
+        return slice(row * LANES, (row + 1) * LANES) if array.ndim > 1 else row
+
+    def _load(array: np.ndarray, row: int) -> Lanes:
+        return array.view(_Row).flat[_place(array, row)]
+
+    def _store(array: np.ndarray, row: int, value: Lanes) -> None:
+        array.flat[_place(array, row)] = value
+
+    def _filled(value: float) -> Lanes:
+        return np.full(LANES, value, np.float64).view(_Row)
+
+    def _total(value: Lanes) -> float:
+        return value.reshape(2, 2, 2).sum(axis=0).sum(axis=0).sum().item()
+
+    load, store, filled, maximum = _load, _store, _filled, np.maximum
+    highest, total, first = max, _total, operator.itemgetter(0)
 
 
 @hot

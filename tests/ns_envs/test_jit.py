@@ -1,6 +1,9 @@
+import ast
 import os
 import subprocess
 import sys
+
+import pytest
 
 STEP = """
 import sys
@@ -11,34 +14,98 @@ env.reset(seed=0)
 print(env.step(0)[1], sorted({"torch", "matplotlib", "pandas"} & set(sys.modules)))
 """
 
+# Puts the working folder's modules inside our package, whose kernels alone are cached.
+AS_OURS = "import numpy as np, ns_envs; ns_envs.__path__.append('.')\n"
+
+WRITER = """
+from ns_envs.kernels import kernel
+@kernel
+def write(holders):
+    holders[0].value = 7
+"""
+
+
+def start(code, cwd=None, **variables):
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    return subprocess.Popen(
+        [sys.executable, "-c", code], cwd=cwd, env=os.environ | variables, text=True, **pipes
+    )
+
+
+def output(process):
+    printed, errors = process.communicate()
+    assert process.returncode == 0, errors
+    return printed.strip()
+
 
 def python(code, cwd=None, **variables):
-    environment = {**os.environ, **variables}
-    result = subprocess.run(
-        [sys.executable, "-c", code], cwd=cwd, env=environment, capture_output=True, text=True
-    )
-    assert result.returncode == 0, result.stderr
-    return result.stdout.strip()
+    return output(start(code, cwd, **variables))
 
 
 def test_a_step_needs_no_heavy_import_and_no_writable_folder():
-    # Permissions do not bind root, so numba is told to try only a folder that cannot exist.
-    nowhere = {
-        "NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator",
-        "NUMBA_CACHE_DIR": f"{os.devnull}/x",
-    }
-    assert python(STEP + "print(ns_envs.env._step.stats.cache_path)", **nowhere) == "0.5 []\nNone"
+    # Permissions do not bind root, so numba's test of a folder is made to fail.
+    refuse = "import numba.core.caching as c; c._CacheLocator.ensure_cache_path = lambda self: open('')"
+    assert python(refuse + STEP + "print(ns_envs.env._step.stats.cache_path)") == "0.5 []\nNone"
 
 
-def test_the_cache_is_used_until_a_callee_in_another_file_changes(tmp_path):
-    callee = "from ns_envs.kernels.jit import hot\n@hot\ndef value():\n    return {}\n"
-    (tmp_path / "ns_callee.py").write_text(callee.format(1))
-    (tmp_path / "ns_caller.py").write_text(
-        "from ns_envs.kernels.jit import kernel\nfrom ns_callee import value\n"
+def test_the_cache_is_used_until_a_callee_changes_or_the_file_is_damaged(tmp_path):
+    callee = "from ns_envs.kernels import hot\n@hot\ndef value():\n    return {}\n"
+    (tmp_path / "callee.py").write_text(callee.format(1))
+    (tmp_path / "caller.py").write_text(
+        "from ns_envs.kernels import kernel\nfrom ns_envs.callee import value\n"
         "@kernel\ndef call():\n    return value()\n"
     )
-    probe = "from ns_caller import call; print(call(), len(call.stats.cache_hits))"
-    assert python(probe, tmp_path) == "1 0"
-    assert python(probe, tmp_path) == "1 1"
-    (tmp_path / "ns_callee.py").write_text(callee.format(22))
-    assert python(probe, tmp_path) == "22 0"
+    probe = AS_OURS + "from ns_envs.caller import call; print(call(), len(call.stats.cache_hits))"
+    cache = {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    assert python(probe, tmp_path, **cache) == "1 0"
+    assert python(probe, tmp_path, **cache) == "1 1"
+    for path in tmp_path.rglob("*.nbc"):
+        content = path.read_bytes()
+        path.write_bytes(content[:1000] + bytes(512) + content[1512:])
+    assert python(probe, tmp_path, **cache) == "1 0"
+    (tmp_path / "callee.py").write_text(callee.format(22))
+    assert python(probe, tmp_path, **cache) == "22 0"
+
+
+def test_processes_that_compile_at_once_share_one_cache(tmp_path):
+    """Each compiles one kernel for a record of its own, at the same moment and with the same history."""
+    (tmp_path / "writer.py").write_text(WRITER)
+    cache = {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    prelude = AS_OURS + (
+        "import numba; from ns_envs.writer import write\n"
+        "def holder(i): return ns_envs.kernels.scalars(**dict.fromkeys('abc'[:i] + 'v', int), value=int)\n"
+    )
+    racer = prelude + "numba.njit(lambda: 0)(); print(flush=True); input(); write(holder({}))"
+    racers = [start(racer.format(i), tmp_path, **cache) for i in range(4)]
+    for process in racers:
+        process.stdout.readline()
+    for process in racers:
+        print(file=process.stdin, flush=True)
+    assert [output(process) for process in racers] == [""] * 4
+    together = prelude + (
+        "holders = [holder(i) for i in range(4)]\n"
+        "numba.njit(lambda a, b, c, d: (write(a), write(b), write(c), write(d)))(*holders)\n"
+        "print([one.item(0) for one in holders], len(write.stats.cache_hits))"
+    )
+    assert python(together, tmp_path, **cache) == f"{[(0,) * i + (7,) for i in range(1, 5)]} 4"
+
+
+PLAY = """
+import gymnasium as gym, ns_agents, ns_envs, numpy as np
+def play():
+    for task, options in [("Queue-Drift", {"buffer": 2}), ("RandomMDP-Piecewise", {"episode_length": 5})]:
+        name = f"ns_envs/{task}-v0"
+        env, copies = gym.make(name, horizon=120, **options), gym.make_vec(name, 2, horizon=120, **options)
+        yield repr((env.reset(seed=0), env.step(1), copies.reset(seed=0), copies.step(np.array([0, 1]))))
+        for agent in ns_agents.names():
+            if ns_agents.agent_class(agent).kind in ("learner", "reference"):
+                run = ns_agents.run(ns_agents.make(agent, env), env, checkpoints=1)
+                yield [*run.actions.tolist(), *run.rewards.tolist(), float(run.regret[-1])]
+"""
+
+
+def test_without_the_compiler_every_learner_gives_the_same_run():
+    plain = start(PLAY + "print(list(play()))", NUMBA_DISABLE_JIT="1", PYTHONWARNINGS="error")
+    exec(PLAY, compiled := {})
+    for mine, theirs in zip(compiled["play"](), ast.literal_eval(output(plain)), strict=True):
+        assert theirs == pytest.approx(mine, abs=1e-9)
