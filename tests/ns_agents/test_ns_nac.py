@@ -75,7 +75,7 @@ def test_the_preset_has_the_published_settings():
 
 @pytest.mark.parametrize("budget", [0, 1e9])
 def test_extreme_budgets_give_usable_settings(budget):
-    agent = ns_agents.make("ns-nac", switching_env(100), budget=budget)
+    agent = ns_agents.make("ns-nac", switching_env(100), budget=budget, reward_range=(0, 1))
     assert all(0 < step <= 1 for step in (agent.critic_lr, agent.actor_lr, agent.gain_lr))
     assert 1 <= agent.restarts <= 100
 
@@ -83,7 +83,7 @@ def test_extreme_budgets_give_usable_settings(budget):
 def test_the_default_does_not_depend_on_the_units_of_reward():
     plain, shifted = switching_env(3000), switching_env(3000, low=100, width=8)
     first = ns_agents.make("ns-nac", plain, budget=4)
-    second = ns_agents.make("ns-nac", shifted, budget=4, reward_range=(100, 108))
+    second = ns_agents.make("ns-nac", shifted, budget=4)
     runs = ns_agents.run(first, plain, regret=False), ns_agents.run(second, shifted, regret=False)
     np.testing.assert_array_equal(runs[0].actions, runs[1].actions)
     np.testing.assert_allclose(second.q, 8 * first.q, atol=1e-8)

@@ -65,8 +65,8 @@ def test_restart_q_ucb_equals_a_transcription(episodic):
 
 def test_the_restart_q_ucb_preset():
     env = random_mdp(4000, episode_length=5)
-    agent = ns_agents.make("restart-q-ucb", env, preset="paper", budget=40, delta=2 / math.e**4)
-    assert agent.restarts == 40  # (40 / 5)^(2/3) * (4000 / 4)^(1/3)
+    agent = ns_agents.make("restart-q-ucb", env, preset="paper", budget=8, delta=2 / math.e**4)
+    assert agent.restarts == 40  # the paper's variation is 5 * 8: (40 / 5)^(2/3) * (4000 / 4)^(1/3)
     assert agent.bonus == pytest.approx(12)
 
 
