@@ -32,8 +32,8 @@ AGENTS = {
     "ppo": "ns_agents.deep.sb3:PPOAgent",
     "a2c": "ns_agents.deep.sb3:A2CAgent",
     "dqn": "ns_agents.deep.sb3:DQNAgent",
-    "ppo-restart": "ns_agents.deep.sb3:RestartPPOAgent",
-    "dqn-window": "ns_agents.deep.sb3:WindowDQNAgent",
+    "ppo-restart": "ns_agents.deep.forgetting:RestartPPOAgent",
+    "dqn-window": "ns_agents.deep.forgetting:WindowDQNAgent",
 }
 
 

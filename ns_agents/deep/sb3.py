@@ -5,7 +5,8 @@ Importing this module loads no torch; making an agent does.
 
 import contextlib
 import copy
-import inspect
+import math
+import os
 import random
 from collections.abc import Callable, Iterator
 from typing import Any, ClassVar
@@ -14,15 +15,23 @@ import gymnasium as gym
 import numpy as np
 
 from ns_agents.core.agent import Kind, Told, Tunable, discrete_size, model_of
+from ns_agents.deep import episodes, logs
 from ns_envs import checks
+from ns_envs.wrappers import ObserveStage
+from ns_envs.wrappers.stack import stated_horizon
 
 POLICY_BATCH = 256  # states are one-hot encoded, so a whole large table at once would need S^2 floats
+LOG_POINTS = 100
 
 
 class SB3Agent:
     """An SB3 algorithm class as an agent, with its model in `.model`.
 
-    `horizon` is needed only on an environment that states none. Other keywords go to the algorithm.
+    Args:
+        horizon: Needed only on an environment that states none.
+        folder: Where TensorBoard logs go, unless `tensorboard_log` says otherwise.
+        observe_stage: With `episode_length`, show the network how far the episode has come.
+        options: The algorithm's own keywords.
     """
 
     told: ClassVar[Told] = "nothing"
@@ -32,6 +41,10 @@ class SB3Agent:
     packages: ClassVar[tuple[str, ...]] = ("stable-baselines3", "torch")
     algorithm_name: ClassVar[str] = "PPO"
 
+    _stages: int | None = None  # the episode length, if the network is shown the stage
+    _t = 0  # the clock, as of the last step trained on
+    _memory: Any = None  # a recurrent network's state, between calls of `act`
+
     def __init__(
         self,
         env: gym.Env,
@@ -39,18 +52,26 @@ class SB3Agent:
         *,
         algorithm: Any = None,
         horizon: int | None = None,
+        folder: str | os.PathLike | None = None,
+        observe_stage: bool = True,
         **options: Any,
     ) -> None:
         algorithm = algorithm or self._own_algorithm()
-        checks.known_names(f"{algorithm.__name__} parameter", options, self.parameter_names(algorithm))
+        names = self.parameter_names(algorithm)
+        checks.known_names(f"{algorithm.__name__} parameter", options, names)
         self.seed = checks.integer("seed", seed, 0, 2**32 - 1)
-        mdp = model_of(env)
-        self.horizon = (mdp and mdp.horizon) if horizon is None else checks.integer("horizon", horizon, 1)
-        policy = "MultiInputPolicy" if isinstance(env.observation_space, gym.spaces.Dict) else "MlpPolicy"
-        options = {"policy": policy, "device": "cpu"} | options
+        self.horizon = stated_horizon(env) if horizon is None else checks.integer("horizon", horizon, 1)
+        self._space = env.observation_space
+        if checks.choice("observe_stage", observe_stage, [True, False]) and episodes.lacks_stage(env):
+            self._stages = env.get_wrapper_attr("mdp").episode_length
+        defaults: dict[str, Any] = {"policy": _default_policy(algorithm, self._space), "device": "cpu"}
+        if "gamma" in names and (discount := episodes.scored_discount(env)):
+            defaults["gamma"] = discount
+        if log := options.get("tensorboard_log") or folder:
+            options["tensorboard_log"] = os.fspath(log)
         self._random_state: tuple | None = _global_random_state()
         with self._own_randomness():
-            self.model = algorithm(env=env, seed=self.seed, **options)
+            self.model = algorithm(env=self._as_learnt(env), seed=self.seed, **defaults | options)
         # DQN explores with the space's generator, which every agent made from `env` would share.
         self.model.action_space = copy.deepcopy(self.model.action_space)
         if not (self.model.verbose or self.model.tensorboard_log):
@@ -61,66 +82,105 @@ class SB3Agent:
     @classmethod
     def parameter_names(cls, algorithm: Any = None) -> list[str]:
         """Every keyword that the constructor takes. This imports torch."""
-        classes: list[Any] = [cls, algorithm or cls._own_algorithm()]
-        names = []
-        for target in classes:
-            for base in target.__mro__[:-1]:
-                parameters = inspect.signature(base.__init__).parameters.values()
-                names += [p.name for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
-                if all(p.kind is not p.VAR_KEYWORD for p in parameters):
-                    break
-        hidden = {"self", "env", "seed", "algorithm", "_init_setup_model"}
+        names = [*checks.keywords(cls), *checks.keywords(algorithm or cls._own_algorithm())]
+        hidden = {"**", "env", "seed", "algorithm", "_init_setup_model"}
         return [name for name in dict.fromkeys(names) if name not in hidden]
 
-    def train_on(self, env: gym.Env, steps: int, proceed: Callable[[], bool]) -> None:
+    def train_on(self, env: Any, steps: int, proceed: Callable[[], bool]) -> None:
         """Learn on `env` until `proceed` says stop. A rollout that is cut short is not trained on."""
         from stable_baselines3.common.callbacks import ConvertCallback
 
-        callback: Any = ConvertCallback(lambda *_: proceed())
-        start = self.model.num_timesteps
-        callback.on_rollout_start = lambda: self._before_rollout(self.model.num_timesteps - start, steps)
-        own_env = self.model.env
-        self.model.set_env(env)
+        model, mdp, start = self.model, model_of(env), self.model.num_timesteps
+        log_every = max(steps // LOG_POINTS, 1) if model.tensorboard_log and hasattr(env, "totals") else 0
+        # SB3 forgets the step at which it is stopped. In a single episode that one holds the outcome.
+        keeps_last_step = mdp is not None and mdp.setting == "one episode"
+        gate = _Gate(self._as_learnt(env))
+
+        def after_step(*_: Any) -> bool:
+            self._t = env.unwrapped.t if self._stages else 0
+            gate.open = proceed()
+            if log_every and not (gate.open and (model.num_timesteps - start) % log_every):
+                logs.record(model, env.totals())
+            return gate.open or keeps_last_step
+
+        callback: Any = ConvertCallback(after_step)
+        callback.on_rollout_start = lambda: self._before_rollout(model.num_timesteps - start, steps)
+        options = {"reset_num_timesteps": False}
+        if "use_masking" in checks.keywords(model.learn):  # MaskablePPO
+            options["use_masking"] = env.has_wrapper_attr("action_masks")
+        task = getattr(env.unwrapped.spec, "name", type(env.unwrapped).__name__)
+        own_env = model.env
+        model.set_env(gate)
         try:
-            with self._own_randomness():
-                self.model.learn(steps, callback, reset_num_timesteps=False)
+            log = logs.own_log(model, f"{type(model).__name__}_{task}_seed{self.seed}")
+            with log, self._own_randomness(), contextlib.suppress(_RunOver):
+                model.learn(steps, callback, **options)
         finally:
-            self.model.env = None
+            model.env = None
             if own_env is not None:
-                self.model.set_env(own_env)
+                model.set_env(own_env)
 
     def predict(
         self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = False
     ) -> tuple[np.ndarray, Any]:
-        with self._own_randomness():
-            return self.model.predict(observation, state, episode_start, deterministic)
+        """SB3's `predict`. Pass back the `state` that it returns, which counts the steps of an episode."""
+        if not self._stages:
+            return self._predict(observation, 0, state, episode_start, deterministic)
+        stage, state = (0, None) if state is None else state
+        stage = stage if episode_start is None else np.where(episode_start, 0, stage)
+        action, state = self._predict(observation, stage, state, episode_start, deterministic)
+        return action, (stage + 1, state)
 
     def act(self, state: Any, t: int | None = None) -> Any:
-        """An action from the current policy."""
-        action, _ = self.predict(state)
+        """An action from the current policy. A recurrent one remembers earlier calls, back to t=0."""
+        memory = None if t is not None and t % (self._stages or math.inf) == 0 else self._memory
+        action, self._memory = self._predict(state, self._t if t is None else t, memory)
         return action if action.ndim else int(action)
 
     def observe(self, *step: Any, **flags: bool) -> None:
         raise TypeError("An SB3 agent learns only in its own loop: use ns_agents.run or agent.model.learn.")
 
     def policy(self) -> np.ndarray:
-        """The (S, A) action probabilities now, DQN's exploration included."""
-        spaces = self.model.observation_space, self.model.action_space
+        """The (S, A) action probabilities for the coming step, DQN's exploration included."""
+        spaces = self._space, self.model.action_space
         if not all(isinstance(space, gym.spaces.Discrete) for space in spaces):
             raise ValueError(f"policy() is a table, so it needs Discrete spaces, not {spaces}. Use predict.")
         states = np.arange(discrete_size(spaces[0], "observations"))
         batches = np.array_split(states, -(-len(states) // POLICY_BATCH))
-        table = np.concatenate([self._probabilities(batch) for batch in batches], dtype=np.float64)
+        rows = [self._probabilities(self._as_seen(batch, self._t)) for batch in batches]
+        table = np.concatenate(rows, dtype=np.float64)
         return table / table.sum(axis=1, keepdims=True)
 
-    def _probabilities(self, states: np.ndarray) -> np.ndarray:
+    def _probabilities(self, observations: np.ndarray) -> np.ndarray:
         model, network = self.model, self.model.policy
-        if hasattr(network, "get_distribution"):
-            distribution = network.get_distribution(network.obs_to_tensor(states)[0]).distribution
+        if hasattr(network, "get_distribution") and not hasattr(network, "lstm_actor"):
+            distribution = network.get_distribution(network.obs_to_tensor(observations)[0]).distribution
             return distribution.probs.detach().cpu().numpy()
-        greedy = np.eye(model.action_space.n)[model.predict(states, deterministic=True)[0]]
+        if not hasattr(model, "exploration_rate"):
+            raise ValueError(
+                f"{type(model).__name__} gives no table of action probabilities by state. "
+                "Use predict, and leave out checkpoints=."
+            )
+        greedy = np.eye(model.action_space.n)[model.predict(observations, deterministic=True)[0]]
         epsilon = 1.0 if model.num_timesteps < model.learning_starts else model.exploration_rate
         return (1 - epsilon) * greedy + epsilon / model.action_space.n
+
+    def _predict(self, observation: Any, t: Any, *arguments: Any) -> tuple[np.ndarray, Any]:
+        with self._own_randomness():
+            return self.model.predict(self._as_seen(observation, t), *arguments)
+
+    def _as_learnt(self, env: gym.Env) -> gym.Env:
+        return episodes.EndReturns(ObserveStage(env) if self._stages else env)
+
+    def _as_seen(self, observation: Any, t: Any) -> Any:
+        """One observation or a batch, as `_as_learnt` would show it at time t."""
+        if not self._stages:
+            return observation
+        single = np.shape(observation) == self._space.shape
+        rows = [gym.spaces.flatten(self._space, each) for each in ([observation] if single else observation)]
+        stages = np.broadcast_to(t % self._stages / self._stages, len(rows))
+        seen = np.column_stack([np.array(rows), stages]).astype(np.float32)
+        return seen[0] if single else seen
 
     def _before_rollout(self, done: int, steps: int) -> None:
         """A hook for subclasses, called when `done` of a run's `steps` have been played."""
@@ -160,42 +220,6 @@ class DQNAgent(SB3Agent):
     algorithm_name = "DQN"
 
 
-class RestartPPOAgent(SB3Agent):
-    """PPO in `restarts` equal segments, each begun with a new network and optimiser.
-
-    A restart waits for the current rollout to end, and leaves the environment as it is.
-    """
-
-    def __init__(self, env: gym.Env, seed: int = 0, *, restarts: int = 3, **options: Any) -> None:
-        self.restarts = checks.integer("restarts", restarts, 1)
-        self._segment = 0
-        super().__init__(env, seed, **options)
-
-    def _before_rollout(self, done: int, steps: int) -> None:
-        previous, self._segment = self._segment, done * self.restarts // steps
-        if self._segment > previous:
-            model = self.model
-            spaces = model.observation_space, model.action_space
-            network = model.policy_class(
-                *spaces, model.lr_schedule, use_sde=model.use_sde, **model.policy_kwargs
-            )
-            model.policy = network.to(model.device)
-            model.policy.set_training_mode(False)
-
-
-class WindowDQNAgent(DQNAgent):
-    """DQN that replays only the last `window` steps, and refreshes its target network 20 times a window."""
-
-    def __init__(self, env: gym.Env, seed: int = 0, *, window: int | None = None, **options: Any) -> None:
-        if window is not None and "buffer_size" in options:
-            raise ValueError("window and buffer_size are the same setting: give only one.")
-        self.window = checks.integer(
-            "window", options.get("buffer_size", 5000) if window is None else window, 1
-        )
-        settings = {"buffer_size": self.window, "target_update_interval": max(self.window // 20, 1)}
-        super().__init__(env, seed, **settings | options)
-
-
 def adopt(model: Any) -> SB3Agent:
     """A ready-made SB3 model as an agent. It keeps drawing from the global generators, as SB3 does."""
     if model.n_envs != 1:
@@ -209,8 +233,30 @@ def adopt(model: Any) -> SB3Agent:
             "or call model.learn on an environment wrapped in ns_envs.wrappers.RecordRegret."
         )
     agent = SB3Agent.__new__(SB3Agent)
+    agent._space = model.observation_space
     agent.model, agent.seed, agent.horizon, agent._random_state = model, model.seed, None, None
     return agent
+
+
+class _RunOver(Exception):
+    pass
+
+
+class _Gate(gym.Wrapper):
+    """Ends the training of an algorithm that steps on after the run, as ARS does whatever a callback says."""
+
+    open = True
+
+    def step(self, action: Any) -> Any:
+        if not self.open:
+            raise _RunOver
+        return self.env.step(action)
+
+
+def _default_policy(algorithm: Any, space: gym.Space) -> str:
+    """The algorithm's name for a network that suits the observations, such as "MlpLstmPolicy"."""
+    kind = "MultiInput" if isinstance(space, gym.spaces.Dict) else "Mlp"
+    return next((name for name in algorithm.policy_aliases if name.startswith(kind)), f"{kind}Policy")
 
 
 def _global_random_state() -> tuple:

@@ -6,10 +6,14 @@ import sys
 import gymnasium as gym
 import numpy as np
 import pytest
+import sb3_contrib
 import stable_baselines3 as sb3
 import torch
 from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.evaluation import evaluate_policy
+from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import VecNormalize
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import ns_agents
 from ns_envs import NonStationaryMDP, wrappers
@@ -108,6 +112,137 @@ def test_episodic_and_foreign_environments():
     assert len(ns_agents.run(ns_agents.make("a2c", env, horizon=60), env).rewards) == 60
     with pytest.raises(ValueError, match="horizon"):
         ns_agents.run(ns_agents.make("a2c", env), env)
+
+
+def investment(horizon, **options):
+    """Action 0 pays 0.2 and leads to state 0; action 1 leads to state 1, where every action pays 0.6 more."""
+    P, r = np.tile(np.eye(2), (1, 2, 1, 1)), [[[0.2, 0], [0.8, 0.6]]]
+    return gym.make("ns_envs/Tabular-v0", mdp=NonStationaryMDP.from_snapshots(P, r, [0], horizon, **options))
+
+
+@pytest.mark.parametrize("adopted", [False, True])
+def test_ppos_targets_are_the_rewards_left_in_the_episode(adopted):
+    env, options = investment(24, episode_length=3), {"n_steps": 12, "batch_size": 12, "gae_lambda": 1}
+    agent = (
+        sb3.PPO("MlpPolicy", env, gamma=1, **options) if adopted else ns_agents.make("ppo", env, **options)
+    )
+    model, targets = getattr(agent, "model", agent), []
+    model.train = lambda: targets.append(model.rollout_buffer.returns.ravel().copy())
+    rewards = ns_agents.run(agent, env).rewards[:12].reshape(4, 3)
+    np.testing.assert_allclose(targets[0], rewards[:, ::-1].cumsum(axis=1)[:, ::-1].ravel(), atol=1e-6)
+    env.reset(seed=0)
+    assert [env.step(0)[2:4] for _ in range(3)] == [(False, False), (False, False), (False, True)]
+
+
+def replayed_ends(model):
+    buffer = model.replay_buffer
+    return (buffer.dones * (1 - buffer.timeouts))[: buffer.pos, 0].tolist()
+
+
+@pytest.mark.parametrize("algorithm", [sb3.DQN, sb3_contrib.QRDQN])
+def test_replay_ends_a_return_where_the_score_does(algorithm):
+    agent = ns_agents.make(algorithm, investment(8, episode_length=2))
+    agent.model.learn(8)
+    assert (replayed_ends(agent.model), agent.model.gamma) == ([0, 1] * 4, 1)
+    agent = ns_agents.make(algorithm, investment(4))
+    agent.model.learn(8)
+    assert (replayed_ends(agent.model), agent.model.gamma) == ([0] * 8, 0.99)
+
+    P = np.tile([1.0, 0], (1, 2, 2, 1))  # the terminal state is never reached
+    mdp = NonStationaryMDP.from_snapshots(
+        P, np.ones((1, 2, 2)), [0], 3, terminal=[1], always_rewinds=True, discount=0.9
+    )
+    env = gym.make("ns_envs/Tabular-v0", mdp=mdp)
+    agent = ns_agents.make(algorithm, env)
+    for model, player in (agent.model, agent), [algorithm("MlpPolicy", env)] * 2:
+        assert [len(ns_agents.run(player, env).rewards) for _ in range(2)] == [3, 3]
+        assert replayed_ends(model) == [0, 0, 1] * 2
+    assert agent.model.gamma == 0.9
+
+
+def test_the_agent_invests_early_and_cashes_in_at_the_last_step():
+    env = investment(1200, episode_length=2)
+    agent = ns_agents.make(
+        "dqn", env, learning_rate=0.003, target_update_interval=50, exploration_fraction=0.8
+    )
+    run = ns_agents.run(agent, env, checkpoints=[1198, 1199])
+    assert (run.policies[0, 0].argmax(), run.policies[1, 0].argmax()) == (1, 0)
+    agent.model.exploration_rate = 0
+    assert (agent.act(0), agent.act(0, t=4), agent.act(0, t=5)) == (1, 1, 0)
+    assert evaluate_policy(agent, Monitor(env), n_eval_episodes=3)[0] == pytest.approx(0.8)
+
+
+def test_the_stage_is_shown_once_and_only_if_wanted():
+    env = investment(8, episode_length=2)
+    assert ns_agents.make("a2c", wrappers.ObserveStage(env)).model.observation_space.shape == (3,)
+    assert ns_agents.make("a2c", env, observe_stage=False).model.observation_space == env.observation_space
+    assert ns_agents.make("a2c", env, gamma=0.5).model.gamma == 0.5
+    for wrap in wrappers.ObserveTime, as_dict:
+        agent = ns_agents.make("a2c", wrap(env))
+        assert len(ns_agents.run(agent, wrap(env)).regret) == 4
+        assert agent.act(wrap(env).reset()[0]) in (0, 1)
+
+
+ROLLOUTS = {"n_steps": 16, "batch_size": 16}
+
+
+@pytest.mark.parametrize("episode_length", [None, 4])
+@pytest.mark.parametrize(
+    ("name", "options", "has_table"),
+    [
+        ("RecurrentPPO", ROLLOUTS | {"n_epochs": 1}, False),
+        ("MaskablePPO", ROLLOUTS | {"n_epochs": 1}, True),
+        ("TRPO", ROLLOUTS, True),
+        ("QRDQN", {"learning_starts": 30}, True),
+        ("ARS", {"n_delta": 2}, False),
+    ],
+)
+def test_contributed_algorithms_play_exactly_the_horizon(name, options, has_table, episode_length):
+    env = bandit(40, episode_length=episode_length)
+    agent = ns_agents.make(f"sb3_contrib:{name}", env, **options)
+    run = ns_agents.run(agent, env)
+    assert run.regret[-1] == pytest.approx(np.sum(run.actions == 0), abs=1e-6)
+    assert len(run.actions) == agent.model.num_timesteps == 40
+    assert {agent.act(0, t=0), agent.act(1, t=1)} <= {0, 1}
+    if has_table:
+        assert agent.policy().shape == (3, 2)
+    else:
+        with pytest.raises(ValueError, match=f"{name} gives no table.*predict"):
+            agent.policy()
+
+
+def test_a_contributed_algorithm_on_continuous_actions():
+    env = wrappers.DriftParameters(gym.make("Pendulum-v1"), g=5, horizon=20)
+    agent = ns_agents.make("sb3_contrib:TQC", env, learning_starts=18, batch_size=4)
+    assert ns_agents.run(agent, env).actions.shape == (20, 1)
+
+
+def logged(folder, name):
+    """For each run under the folder, the logged (step, value) pairs."""
+    runs = [EventAccumulator(str(run)).Reload() for run in sorted(folder.iterdir())]
+    return [[(event.step, event.value) for event in run.Scalars(name)] for run in runs]
+
+
+@pytest.mark.parametrize("name", ["ppo", "dqn"])
+def test_a_folder_gets_the_regret(name, tmp_path):
+    env = bandit(205)
+    agent = ns_agents.make(name, env, folder=tmp_path, **QUICK[name])
+    run = ns_agents.run(agent, env)
+    steps = np.array([*range(2, 205, 2), 205])
+    np.testing.assert_allclose(
+        logged(tmp_path, "run/regret"), [np.c_[steps, run.regret[steps - 1]]], atol=1e-4
+    )
+    assert logged(tmp_path, "train/loss")[0]
+    assert pickle.loads(pickle.dumps(agent)).model.num_timesteps == 205
+
+
+def test_runs_that_share_a_tensorboard_log_never_merge(tmp_path):
+    env, path = bandit(10), tmp_path / "logs"
+    agents = [ns_agents.make("a2c", env, folder=tmp_path / "unused", tensorboard_log=path) for _ in range(2)]
+    for agent in *agents, sb3.A2C("MlpPolicy", env, tensorboard_log=str(path)), agents[0]:
+        ns_agents.run(agent, env)
+    assert [len(run) for run in logged(path, "run/earned")] == [10] * 4
+    assert list(tmp_path.iterdir()) == [path]
 
 
 @pytest.mark.parametrize(

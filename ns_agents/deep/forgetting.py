@@ -1,0 +1,44 @@
+"""PPO and DQN, changed so that they forget."""
+
+from typing import Any
+
+import gymnasium as gym
+
+from ns_agents.deep.sb3 import DQNAgent, SB3Agent
+from ns_envs import checks
+
+
+class RestartPPOAgent(SB3Agent):
+    """PPO in `restarts` equal segments, each begun with a new network and optimiser.
+
+    A restart waits for the current rollout to end, and leaves the environment as it is.
+    """
+
+    def __init__(self, env: gym.Env, seed: int = 0, *, restarts: int = 3, **options: Any) -> None:
+        self.restarts = checks.integer("restarts", restarts, 1)
+        self._segment = 0
+        super().__init__(env, seed, **options)
+
+    def _before_rollout(self, done: int, steps: int) -> None:
+        previous, self._segment = self._segment, done * self.restarts // steps
+        if self._segment > previous:
+            model = self.model
+            spaces = model.observation_space, model.action_space
+            network = model.policy_class(
+                *spaces, model.lr_schedule, use_sde=model.use_sde, **model.policy_kwargs
+            )
+            model.policy = network.to(model.device)
+            model.policy.set_training_mode(False)
+
+
+class WindowDQNAgent(DQNAgent):
+    """DQN that replays only the last `window` steps, and refreshes its target network 20 times a window."""
+
+    def __init__(self, env: gym.Env, seed: int = 0, *, window: int | None = None, **options: Any) -> None:
+        if window is not None and "buffer_size" in options:
+            raise ValueError("window and buffer_size are the same setting: give only one.")
+        self.window = checks.integer(
+            "window", options.get("buffer_size", 5000) if window is None else window, 1
+        )
+        options = {"buffer_size": self.window, "target_update_interval": max(self.window // 20, 1)} | options
+        super().__init__(env, seed, **options)
