@@ -1,18 +1,19 @@
 """The optimum of an episode: H undiscounted steps in the model frozen at its start. Terminals are worth 0."""
 
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ns_envs import checks
 from ns_envs.model.base import Model
+from ns_envs.model.memos import Recent
 from ns_envs.solvers.induction import Induction
 from ns_envs.solvers.lanes import LANES
 from ns_envs.solvers.paths import path_of
 
 GROUP_CELLS = 2**18  # episodes by states that are solved together,
 GROUP_STEPS = 2**14  # within this many steps
-CACHED_CELLS = 2**22  # 32 MB
 
 
 class Stages(NamedTuple):
@@ -36,15 +37,15 @@ def optimal_values(mdp: Model, times: Any, states: Any) -> np.ndarray:
         raise ValueError(
             f"states={states!r} is not allowed: give one from 0 to {mdp.n_states - 1} for each time."
         )
-    kept = mdp.cache.setdefault("episode values", {})  # the oldest comes first
+
+    def solve(group: int) -> np.ndarray:
+        starts = np.arange(group * size * length, min((group + 1) * size * length, mdp.horizon), length)
+        return _solve(mdp, starts, False).values[:, 0]
+
+    kept = mdp.cache.setdefault("episode values", Recent())
     for group in set(groups.ravel().tolist()):
-        if group not in kept:
-            if len(kept) * size * mdp.n_states >= CACHED_CELLS or len(kept) >= 4096:
-                del kept[next(iter(kept))]
-            starts = np.arange(group * size * length, min((group + 1) * size * length, mdp.horizon), length)
-            kept[group] = _solve(mdp, starts, False).values[:, 0]
         wanted = groups == group
-        values[wanted] = kept[group][places[wanted], states[wanted]]
+        values[wanted] = kept.get(group, functools.partial(solve, group))[places[wanted], states[wanted]]
     return values
 
 

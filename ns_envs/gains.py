@@ -10,12 +10,13 @@ import numpy as np
 
 from ns_envs import checks
 from ns_envs.model.base import Model
-from ns_envs.solvers.average_reward import Snapshot, policy_iteration
+from ns_envs.model.memos import Recent, of_tables
+from ns_envs.solvers.average_reward import NOISE, Snapshot, Solution, policy_iteration
 from ns_envs.solvers.driver import GainSolver
 from ns_envs.solvers.elimination import good_ordering
+from ns_envs.solvers.units import levelled
 from ns_envs.solvers.windows import ROUNDING, TOLERANCE, Plans
 
-CACHED_PIECES = 512  # of at most 8,192 gains each: 32 MB
 PLAN_CELLS = 2**20  # times by states that are solved together
 
 
@@ -67,14 +68,8 @@ def refuse_terminal_states(mdp: Model) -> None:
 
 
 def _piece(mdp: Model, start: int, stop: int) -> np.ndarray:
-    pieces = mdp.cache.setdefault("gains", {})  # the least recently used comes first
-    gains = pieces.pop((start, stop), None)
-    if gains is None:
-        gains = _solve(mdp, np.arange(start, stop), False, False).gain
-    pieces[start, stop] = gains
-    if len(pieces) > CACHED_PIECES:
-        del pieces[next(iter(pieces))]
-    return gains
+    pieces = mdp.cache.setdefault("gains", Recent())
+    return pieces.get((start, stop), lambda: _solve(mdp, np.arange(start, stop), False, False).gain)
 
 
 def _solve(mdp: Model, times: np.ndarray, policy: bool, bias: bool) -> Plans:
@@ -82,32 +77,43 @@ def _solve(mdp: Model, times: np.ndarray, policy: bool, bias: bool) -> Plans:
     if "ordering" not in mdp.cache:
         mdp.cache["ordering"] = good_ordering(mdp.moves, states)
     block = mdp.block(times)
-    solver = GainSolver(block, mdp.cache["ordering"], policy, bias)
+    if mdp.reward_unit:
+        origin, unit = np.zeros(len(times)), np.full(len(times), mdp.reward_unit)
+    else:
+        level = of_tables(mdp.cache, "levelled", block.tables, lambda: levelled(block.tables, states))
+        block, origin, unit = level.of(block)
+    solver = GainSolver(block, unit, mdp.cache["ordering"], policy, bias)
     while (row := solver.run()) is not None:
         frame = int(np.searchsorted(solver.row_of_frame, row))
         snapshot = Snapshot.of(block, frame).within(states)
+        solution = policy_iteration(snapshot, solver.space.policy[states])
+        _certify(snapshot, solution, origin[frame], TOLERANCE * unit[frame], states, times[frame])
         actions, h = np.zeros(mdp.n_states, np.int32), np.zeros(mdp.n_states)
-        gain, h[states], actions[states] = policy_iteration(snapshot, solver.space.policy[states])
-        solver.supply(_certified(snapshot, gain, h[states], states, times[frame]), actions, h)
-    if len(solver.plans.gain) == len(times):
-        return solver.plans
-    return Plans._make(part[solver.row_of_frame] for part in solver.plans)
+        h[states], actions[states] = solution.bias, solution.policy
+        solver.supply(solution.gain[0], actions, h)
+    plans = solver.plans
+    if len(plans.gain) < len(times):
+        plans = Plans._make(part[solver.row_of_frame] for part in plans)
+    return plans._replace(gain=plans.gain + origin)
 
 
-def _certified(snapshot: Snapshot, gain: np.ndarray, h: np.ndarray, states: np.ndarray, t: int) -> float:
-    """The one gain that all states share."""
-    scale = np.abs(snapshot.r).max()
-    if np.ptp(gain) > max(TOLERANCE, ROUNDING * scale):
+def _certify(
+    snapshot: Snapshot, solution: Solution, origin: float, tolerance: float, states: np.ndarray, t: int
+) -> None:
+    """Refuse a solution unless all states share one gain, which meets the optimality equations."""
+    gain, h, policy = solution
+    if np.ptp(gain) > max(tolerance, NOISE * np.abs(gain).max()):
         low, high = gain.argmin(), gain.argmax()
         raise ValueError(
-            f"At t={t} the optimal gain depends on the state: {gain[low]:.9g} from state {states[low]} and "
-            f"{gain[high]:.9g} from state {states[high]}. Regret needs one gain: let every state reach the "
-            "others, or give an episode_length. solve_average_reward(P, r) gives the gain of each state."
+            f"At t={t} the optimal gain depends on the state: {origin + gain[low]:.15g} from state "
+            f"{states[low]} and {origin + gain[high]:.15g} from state {states[high]}. Regret needs one gain: "
+            "let every state reach the others, or give an episode_length. solve_average_reward(P, r) gives "
+            "the gain of each state."
         )
     error = np.abs((snapshot.r + snapshot.drift(h)[0]).max(axis=1) - gain[0]).max()
-    if not error <= max(2 * TOLERANCE, ROUNDING * (np.ptp(h) + scale)):
+    earned = np.abs(snapshot.r[np.arange(len(policy)), policy]).max()
+    if not error <= max(2 * tolerance, ROUNDING * np.ptp(h) + 4 * NOISE * earned):
         raise ArithmeticError(
-            f"At t={t} the optimal gain is {gain[0]:.9g}, but can be certified only to {error:.3g}: "
+            f"At t={t} the optimal gain is {origin + gain[0]:.9g}, but can be certified only to {error:.3g}: "
             f"the model mixes so slowly that its bias spans {np.ptp(h):.3g}."
         )
-    return float(gain[0])

@@ -51,24 +51,20 @@ def build(
     allowed = [*_option_names(describe), *parameters.declared, *of_regime, *COMMON_OPTIONS]
     checks.known_names(f"{description.options['family']} option", options, allowed)
 
-    def model(source: Source, horizon: int, episode_length: int | None = None) -> FamilyMDP:
-        return FamilyMDP(
-            source, horizon, description.raw_range, episode_length=episode_length, **description.options
-        )
-
     follow = description.snapshots or functools.partial(_routed, description, parameters)
     if plan is None:
         still = description.snapshots(regimes.STILL) if description.snapshots else None
-        return model(still or Scheduled(description, parameters.all_paths()), horizon, episode_length)
+        source = still or Scheduled(description, parameters.all_paths())
+        return FamilyMDP(source, horizon, description, episode_length)
     tick = episode_length or 1
     terrain = regimes.Terrain(
         ticks=horizon // tick,
         drift_seed=drift_seed,
         curved=description.snapshots is None,
-        model=lambda route, ticks: model(follow(route), ticks),
+        model=lambda route, ticks: FamilyMDP(follow(route), ticks, description),
     )
     route = plan(terrain, **_taken_by(plan, options))
-    return model(follow(route._replace(times=route.times * tick)), horizon, episode_length)
+    return FamilyMDP(follow(route._replace(times=route.times * tick)), horizon, description, episode_length)
 
 
 def _routed(description: Description, parameters: Parameters, route: Route) -> Source:

@@ -8,16 +8,19 @@ import numpy as np
 
 from ns_envs import checks
 from ns_envs.kernels.sampling import Rules
-from ns_envs.model import inputs, sources
+from ns_envs.model import inputs, jumps, sources
 from ns_envs.model.tables import Block, fill_rewards, mixed_rows
 
 MAX_HORIZON = 10**10
+OUTLINED_TICKS = 2**17  # a model with no more steps, or episodes, is read at every one
 
 Setting = Literal["continuing", "episodic", "terminating", "one episode"]
 
 
 class Model:
     """An immutable finite MDP that depends on the step. `NonStationaryMDP` describes the options."""
+
+    reward_unit: float | None = None  # what tolerances are a share of; None reads it from the rewards
 
     def __init__(
         self,
@@ -80,15 +83,14 @@ class Model:
         return rewards
 
     def change_points(self) -> np.ndarray:
-        """The first step after each jump in the model. Gradual change has none."""
-        times = np.asarray(self.source.change_points(self.horizon), np.int64)
-        if self.episode_length:
-            times = times + -times % self.episode_length
-        times = np.unique(times[(times > 0) & (times < self.horizon)])
-        if self.episode_length:  # a jump that is undone within an episode never takes effect
-            felt = [any(np.any(part[0] != part[1]) for part in self.block([t - 1, t]).frames) for t in times]
-            times = times[np.array(felt, bool)]
-        return times
+        """The first step after each jump in P or r. Gradual change has none."""
+        tick, steps, stated = self.tick, self.source.block_steps, self.source.jumps()
+        if stated is None:
+            return tick * jumps.find_jumps(
+                lambda ticks: jumps.model_gaps(self.block(ticks * tick)), self.horizon // tick, steps
+            )
+        times = np.unique(np.ceil(stated[stated <= self.horizon - tick] / tick)).astype(np.int64) * tick
+        return jumps.felt(times[times > 0], lambda t: self.block(np.column_stack([t - 1, t]).ravel()), steps)
 
     def parameters(self, t: Any) -> dict[str, Any]:
         """The named rates and costs in force at step t, or arrays of them for an array of steps."""
@@ -109,6 +111,11 @@ class Model:
         if not self.terminal.any():
             return "continuing"
         return "one episode" if self.always_rewinds else "terminating"
+
+    @property
+    def tick(self) -> int:
+        """The number of steps from one chance of change to the next."""
+        return self.episode_length or 1
 
     @property
     def has_regret(self) -> bool:
@@ -145,7 +152,7 @@ class Model:
         """A boolean (S, S) CSR array of the moves that some action makes at some time."""
         from ns_envs.model.reachability import possible_moves  # it loads scipy
 
-        blocks = (block for _, block in self.blocks())
+        blocks = map(self.block, self.outline())
         return possible_moves(self.n_states, blocks, isinstance(self.source, sources.Functions))
 
     @functools.cached_property
@@ -187,6 +194,22 @@ class Model:
             start, self.horizon if stop is None else stop, self.source.block_steps
         ):
             yield int(times[0]), self.block(times)
+
+    def outline(self) -> Iterator[np.ndarray]:
+        """Rising times from first to last, between which the model holds still or moves straight.
+
+        They come a block at a time, and each block starts with the last time of the one before.
+        """
+        n_ticks = self.horizon // self.tick
+        knots = self.source.knots() if n_ticks > OUTLINED_TICKS else None
+        ticks = None
+        if knots is not None and 4 * len(knots) < n_ticks:
+            around = np.append(knots // self.tick, [0, n_ticks])[:, None] + np.arange(-1, 3)
+            ticks = np.unique(np.clip(around, 0, n_ticks - 1)).astype(np.int64)
+        count, steps = n_ticks if ticks is None else len(ticks), max(self.source.block_steps - 1, 1)
+        for first in range(0, max(count - 1, 1), steps):
+            places = np.arange(first, min(first + steps + 1, count))
+            yield (places if ticks is None else ticks[places]) * self.tick
 
     def block_around(self, t: int) -> tuple[int, Block]:
         """(first time, block) for a block of consecutive times that includes t. The last one is kept."""

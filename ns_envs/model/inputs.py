@@ -1,5 +1,6 @@
 """Turning a user's arrays into valid tables, or into an error that names the bad row."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -8,6 +9,12 @@ import numpy as np
 from ns_envs.model.tables import Tables, check_size, make_tables
 
 ROUNDING = 1e-6  # a row may miss 1 by this much, which float32 rounding stays within
+BARRED = (
+    " To bar an action in a state, give it the transitions and the reward of an action that is allowed there."
+)
+ACTION_FIRST = (
+    "pymdptoolbox puts the action first: pass its dense (A, S, S) array as np.transpose({0}, (1, 0, 2))."
+)
 
 
 def is_sparse(value: Any) -> bool:
@@ -21,11 +28,21 @@ def numbers(name: str, value: Any) -> np.ndarray:
         raise ValueError(f"{name} must be a rectangular array of numbers ({error}).") from error
 
 
+def is_sparse_list(value: Any) -> bool:
+    """Whether `value` is in pymdptoolbox's sparse layout, with an (S, S) matrix for each action."""
+    listed = isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.dtype == object)
+    return listed and any(map(is_sparse, value))
+
+
 def copied(value: Any) -> Any:
+    if is_sparse_list(value):
+        return [copied(matrix) for matrix in value]
     return value.copy() if hasattr(value, "copy") else value
 
 
-def normalised(probability: np.ndarray, first: np.ndarray, name_of: Callable[[int], str]) -> np.ndarray:
+def normalised(
+    probability: np.ndarray, first: np.ndarray, name_of: Callable[[int], str], if_empty: str = ""
+) -> np.ndarray:
     """Flat rows, which start at the offsets `first`, each divided by its sum."""
     lengths = np.diff(first)
     row = np.repeat(np.arange(len(lengths)), lengths)
@@ -41,7 +58,7 @@ def normalised(probability: np.ndarray, first: np.ndarray, name_of: Callable[[in
     if len(invalid):
         raise ValueError(
             f"{name_of(int(invalid[0]))} sums to {sums[invalid[0]]:.10g}, not 1. "
-            "Each row must be a probability distribution."
+            f"Each row must be a probability distribution.{'' if sums[invalid[0]] else if_empty}"
         )
     return probability / sums[row]
 
@@ -83,7 +100,7 @@ def tables_from(
     successors: Any = None,
     times: np.ndarray | None = None,
 ) -> Tables:
-    """Tables with a component for each element of `P`: an (S, A, S) array or a sparse (S*A, S) matrix.
+    """Tables with a component for each element of `P`, in any layout that `_sizes` names.
 
     Rewards of shape (S, A) become terms, or payoffs if `drawn_rewards`; those of shape (S, A, S) become
     payoffs. `times` makes errors speak of P(t) instead of P[k].
@@ -97,12 +114,11 @@ def tables_from(
             raise ValueError(f"{name} must be a sequence with an array for each component, as in [{name}0].")
     if len(r) != len(P):
         raise ValueError(
-            f"P has {len(P)} components but r has {len(r)}. Give one of each for every component."
+            f"P has {len(P)} components but r has {len(r)}. Give one of each for every component. "
+            "A list with a sparse matrix for each action is one component: pass it as [P]."
         )
 
-    kernels: list[Any] = [
-        part.tocsr() if is_sparse(part) else numbers(label("P", k), part) for k, part in enumerate(P)
-    ]
+    kernels = [_array(part, label("P", k)) for k, part in enumerate(P)]
     S, A = _sizes(kernels[0], label("P", 0))
     for k, part in enumerate(kernels):
         if _sizes(part, label("P", k)) != (S, A):
@@ -111,6 +127,12 @@ def tables_from(
             )
     check_size(sum(part.nnz if is_sparse(part) else int(np.count_nonzero(part)) for part in kernels))
     rewards = [_rewards(part, S, A, label("r", k), coin_rewards) for k, part in enumerate(r)]
+    for k, part in enumerate(rewards):
+        if S == A > 1 and part.ndim == 3 and is_sparse_list(P[k]):
+            raise ValueError(
+                f"{label('P', k)} is listed by action, and {label('r', k)} of shape {part.shape} could be by "
+                "action or by state. Give it as a list of sparse matrices too, or give (S, A) mean rewards."
+            )
     entries = [_entries(part) for part in kernels]
     by_next_state = any(part.ndim == 3 or is_sparse(part) for part in rewards)
     if by_next_state:
@@ -121,6 +143,7 @@ def tables_from(
         np.concatenate([values for _, _, values in entries]),
         np.concatenate([[0], np.cumsum(row_lengths)]),
         lambda row: f"{label('P', row // (S * A))}[state {row // A % S}, action {row % A}]",
+        if_empty=BARRED,
     )
     as_payoffs = drawn_rewards or by_next_state
     return make_tables(
@@ -191,30 +214,57 @@ def metric_matrix(metric: Any, n_states: int) -> np.ndarray:
     return distance
 
 
+def _array(value: Any, name: str) -> Any:
+    """A dense array, or a CSR matrix. A list by action becomes one matrix, whose row s*A + a is (s, a)."""
+    if not is_sparse_list(value):
+        return value.tocsr() if is_sparse(value) else numbers(name, value)
+    from scipy import sparse
+
+    matrices = [sparse.csr_array(matrix) for matrix in value]
+    shapes, S = {matrix.shape for matrix in matrices}, matrices[0].shape[0]
+    if shapes != {(S, S)}:
+        raise ValueError(
+            f"{name} lists matrices of shapes {sorted(shapes)}. Give one (S, S) for each action."
+        )
+    return sparse.vstack(matrices, format="csr")[np.arange(len(matrices) * S).reshape(-1, S).T.ravel()]
+
+
 def _sizes(P: Any, name: str) -> tuple[int, int]:
     shape = P.shape
-    if is_sparse(P) and min(shape) > 0 and shape[0] % shape[1] == 0:
+    if is_sparse(P) and len(shape) == 2 and min(shape) > 0 and shape[0] % shape[1] == 0:
         return shape[1], shape[0] // shape[1]
     if len(shape) == 3 and min(shape) > 0 and shape[0] == shape[2]:
         return shape[0], shape[1]
-    raise ValueError(f"{name} has shape {shape}. Give an (S, A, S) array or a sparse (S*A, S) matrix.")
+    raise ValueError(
+        f"{name} has shape {shape}. Give an (S, A, S) array, a sparse (S*A, S) matrix whose row s*A + a is "
+        f"the pair (s, a), or a list of A sparse (S, S) matrices. {ACTION_FIRST.format('P')}"
+    )
 
 
 def _rewards(r: Any, S: int, A: int, name: str, coin_rewards: bool) -> Any:
+    r = _array(r, name)
     if is_sparse(r) and r.shape == (S * A, S):
-        r = r.tocsr()
         values = r.data
     else:
         values = r = numbers(name, r.toarray() if is_sparse(r) else r)
         if r.shape not in ((S, A), (S, A, S)):
+            remedies: dict[tuple[int, ...], str] = {
+                (A, S, S): ACTION_FIRST.format("r"),
+                (A, S): "Pass its transpose, r.T.",
+                (S,): f"Pass a reward for each state as np.tile(r[:, None], {A}).",
+            }
             raise ValueError(
-                f"{name} has shape {r.shape}; it needs {(S, A)}, or {(S, A, S)} to depend on the next state."
+                f"{name} has shape {r.shape}; it needs {(S, A)}, or {(S, A, S)} to depend on the next state. "
+                f"{remedies.get(r.shape, '')}".strip()
             )
     invalid = ~((values >= 0) & (values <= 1) if coin_rewards else np.isfinite(values))
     if invalid.any():
         where = "" if is_sparse(r) else str(np.argwhere(invalid)[0].tolist())
         rule = 'from 0 to 1 under reward_noise="bernoulli"' if coin_rewards else "finite"
-        raise ValueError(f"{name}{where} holds {values[invalid][0]:g}. Rewards must be {rule}.")
+        found = values[invalid][0]
+        raise ValueError(
+            f"{name}{where} holds {found:g}. Rewards must be {rule}.{BARRED * math.isinf(found)}"
+        )
     return r
 
 

@@ -14,6 +14,9 @@ from ns_envs.model.tables import n_components
 class NonStationaryMDP(Model):
     """An immutable model. Build one with `mixture`, `from_snapshots`, `from_functions` or `from_gymnasium`.
 
+    Transitions are an (S, A, S) array, a sparse (S*A, S) matrix whose row s*A + a is the pair (s, a), or a
+    list of A sparse (S, S) matrices. Rewards are an (S, A) array, or in any of those layouts.
+
     Every constructor takes these options:
 
         start: The start state, or a distribution over states.
@@ -71,7 +74,7 @@ class NonStationaryMDP(Model):
         return cls(**toy_text.model_arguments(envs, *args, **options))
 
     def optimal_gains(self, start: int = 0, stop: int | None = None) -> np.ndarray:
-        """J*_t, the best long-run mean reward of the model frozen at t, for each t; certified to 1e-8."""
+        """J*_t, the best long-run mean reward of the model frozen at t, for each t, certified."""
         from ns_envs import gains  # it loads scipy
 
         start = checks.integer("start", start)

@@ -12,13 +12,13 @@ from ns_envs.model.tables import Block, Frames, Tables, make_frames, n_component
 
 BLOCK_STEPS = 8192
 BLOCK_CELLS = 2**20  # numbers in a block's frames, for models that mix many components
-JUMP_RATIO = 10  # how many times larger than the changes beside it a change must be to count as a jump
 
 
 class Source(abc.ABC):
     """The MDP as a pure function of time. Every method gets int64 times within the horizon."""
 
     block_steps = BLOCK_STEPS
+    blends = True  # whether the amounts in which a frame combines the reward parts sum to 1
 
     @abc.abstractmethod
     def block(self, times: np.ndarray) -> Block:
@@ -40,9 +40,13 @@ class Source(abc.ABC):
         """The named quantities that the model is a function of."""
         return {}
 
-    @abc.abstractmethod
-    def change_points(self, horizon: int) -> np.ndarray:
-        """The times at which the model jumps."""
+    def jumps(self) -> np.ndarray | None:
+        """The times at which the model may jump, or None if they must be searched for."""
+        return None
+
+    def knots(self) -> np.ndarray | None:
+        """Times between which the model holds still or moves straight, or None if none are known."""
+        return None
 
 
 def time_blocks(start: int, stop: int, steps: int) -> Iterator[np.ndarray]:
@@ -73,9 +77,6 @@ class Mixture(Source):
 
     def parameters(self, times: np.ndarray) -> dict[str, np.ndarray]:
         return {f"weight_{k}": column for k, column in enumerate(self._weights_at(times).T)}
-
-    def change_points(self, horizon: int) -> np.ndarray:
-        return find_jumps(self._weights_at, horizon, self.block_steps)
 
     def _weights_at(self, times: np.ndarray) -> np.ndarray:
         if not callable(self.weights):
@@ -114,8 +115,11 @@ class Snapshots(Source):
             return {"snapshot": np.interp(times, self.times, np.arange(len(self.times)))}
         return {"snapshot": self.order[np.searchsorted(self.times, times, "right") - 1].astype(float)}
 
-    def change_points(self, horizon: int) -> np.ndarray:
-        return np.ceil(self.times[:0] if self.interpolate else self.times[1:]).astype(np.int64)
+    def jumps(self) -> np.ndarray:
+        return self.times[:0] if self.interpolate else self.times[1:]
+
+    def knots(self) -> np.ndarray:
+        return self.times
 
 
 class Functions(Source):
@@ -146,29 +150,6 @@ class Functions(Source):
 
     def all_tables(self, horizon: int) -> Iterator[Tables]:
         return (self.block(times).tables for times in time_blocks(0, horizon, self.block_steps))
-
-    def change_points(self, horizon: int) -> np.ndarray:
-        return find_jumps(self._fingerprints, horizon, self.block_steps)
-
-    def _fingerprints(self, times: np.ndarray) -> np.ndarray:
-        """Each row's mean reward, and its mean of a fixed irregular function of the next state."""
-        tables = self.block(times).tables
-        moved = np.add.reduceat(tables.probability * np.sin(tables.successor), tables.first_entry[:-1])
-        paid = tables.terms if len(tables.terms) else tables.mean_payoff
-        return np.hstack([moved.reshape(len(times), -1), paid.reshape(len(times), -1)])
-
-
-def find_jumps(values_at: Callable[[np.ndarray], np.ndarray], horizon: int, steps: int) -> np.ndarray:
-    """The times whose change dwarfs the changes just before and just after."""
-    found = [np.zeros(0, np.int64)]
-    for times in time_blocks(1, horizon, steps):
-        around, position = np.unique(
-            np.clip(np.arange(times[0] - 2, times[-1] + 2), 0, horizon - 1), return_inverse=True
-        )
-        change = np.abs(np.diff(values_at(around)[position], axis=0)).max(axis=1)
-        beside = np.maximum(change[:-2], change[2:])
-        found.append(times[change[1:-1] > JUMP_RATIO * beside + 1e-12])
-    return np.concatenate(found)
 
 
 @kernel

@@ -94,7 +94,7 @@ def make_tables(
         payoff=payoffs,
         keep=keep,
         alias=alias,
-        mean_payoff=np.add.reduceat(probabilities * payoffs, first_entry[:-1]),
+        mean_payoff=_means(payoffs, probabilities, first_entry[:-1]),
         terms=np.zeros((0, *row_of.shape)) if terms is None else np.array(terms, np.float64, order="C"),
     )
 
@@ -123,6 +123,22 @@ def make_frames(
 
 def n_components(tables: Tables) -> int:
     return len(tables.mean_payoff) // tables.n_rows
+
+
+def reward_parts(tables: Tables) -> np.ndarray:
+    """The (S, A) arrays that mean rewards combine: the terms, then the components' mean payoffs, if any."""
+    if not tables.mean_payoff.any():
+        return tables.terms
+    return np.concatenate([tables.terms, tables.mean_payoff.reshape(-1, tables.n_rows)[:, tables.row_of]])
+
+
+def reward_mix(block: Block) -> tuple[np.ndarray, np.ndarray]:
+    """For each frame, which of the `reward_parts` it combines, and how much of each."""
+    tables, frames = block
+    if not tables.mean_payoff.any():
+        return frames.term, frames.coefficient
+    index = np.hstack([frames.term, frames.component + len(tables.terms)])
+    return index, np.hstack([frames.coefficient, frames.weight * frames.price[:, None]])
 
 
 def mixed_rows(tables: Tables, component: np.ndarray, weight: np.ndarray) -> Any:
@@ -201,6 +217,13 @@ def _fill_aliases(
             next_light += 1
             if keep[first + heavy] < 1:
                 first_heavy += 1
+
+
+def _means(payoff: np.ndarray, probability: np.ndarray, first: np.ndarray) -> np.ndarray:
+    """A sure payoff is its own mean. Rounded, a huge one would seem to differ between components."""
+    possible = np.where(probability > 0, payoff, np.nan)
+    least, greatest = np.fmin.reduceat(possible, first), np.fmax.reduceat(possible, first)
+    return np.where(least == greatest, least, np.add.reduceat(probability * payoff, first))
 
 
 def _filled(values: ArrayLike, shape: tuple[int, ...], dtype: type) -> np.ndarray:

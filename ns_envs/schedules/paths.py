@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ns_envs.model.sources import BLOCK_STEPS, find_jumps, time_blocks
+from ns_envs.model.jumps import find_jumps, value_gaps
+from ns_envs.model.sources import BLOCK_STEPS, time_blocks
 
 
 @dataclass
@@ -86,4 +87,4 @@ class BoundSchedule:
 
 def evident_jumps(values: Callable[[np.ndarray], np.ndarray], horizon: int) -> np.ndarray:
     """The jumps of a path that is known only by its values."""
-    return find_jumps(lambda times: values(times)[:, None], horizon, BLOCK_STEPS)
+    return find_jumps(lambda times: value_gaps(values(times)), horizon, BLOCK_STEPS)

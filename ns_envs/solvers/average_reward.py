@@ -6,11 +6,12 @@ import numpy as np
 
 from ns_envs.model import inputs
 from ns_envs.model.tables import Block, fill_rewards, make_frames, mixed_rows
+from ns_envs.solvers.units import levelled
 
 if TYPE_CHECKING:
     from ns_envs.solvers.chains import Chain
 
-NOISE = 1e-13  # differences below this share of the rewards are ties,
+NOISE = 1e-13  # differences below this share of the rewards behind them are ties,
 CERTAIN = 1e-9  # and rounding may hide none above this share
 LONGEST_WAIT = 1e235  # steps; chains cut waiting times short not far above
 
@@ -48,10 +49,11 @@ class Snapshot(NamedTuple):
 
         return rows_of_states(self.row_of, self.rows.shape[0]) @ self.rows
 
-    def drift(self, values: np.ndarray, noise: float = 0) -> tuple[np.ndarray, np.ndarray]:
+    def drift(self, values: np.ndarray, noise: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
         """P values - values for each pair, and the chance of a move that changes the value.
 
-        Differences are summed, so that rare moves are not lost in rounding. Those within `noise` count as 0.
+        Differences are summed, so that rare moves are not lost in rounding. Those within a row's `noise`
+        count as 0.
         """
         first, lengths = self.rows.indptr[:-1], np.diff(self.rows.indptr)
         peaks = np.flatnonzero(
@@ -60,13 +62,14 @@ class Snapshot(NamedTuple):
         likeliest = peaks[np.searchsorted(peaks, first)]
         anchor = values[self.rows.indices[likeliest]]
         steps = values[self.rows.indices] - np.repeat(anchor, lengths), anchor[self.row_of] - values[:, None]
-        inner, outer = (np.where(np.abs(step) > noise, step, 0) for step in steps)
+        limits = (0, 0) if noise is None else (np.repeat(noise, lengths), noise[self.row_of])
+        inner, outer = (np.where(np.abs(x) > limit, x, 0) for x, limit in zip(steps, limits, strict=True))
         mean, chance = (np.add.reduceat(self.rows.data * x, first)[self.row_of] for x in (inner, inner != 0))
         return mean + outer, np.maximum(chance, outer != 0)
 
 
 def solve_average_reward(P: Any, r: Any) -> Solution:
-    """Solve the MDP with transitions `P`, an (S, A, S) array or sparse (S*A, S) matrix, and rewards `r`.
+    """Solve the MDP with transitions `P` and rewards `r`, in any layout that `NonStationaryMDP` takes.
 
     The model may be periodic, slowly mixing or multichain. The policy has the optimal gain from every state.
     The bias is that policy's: it solves the optimality equations, and has mean zero under each of the
@@ -77,12 +80,15 @@ def solve_average_reward(P: Any, r: Any) -> Solution:
 
     tables = inputs.tables_from([P], [r])
     coefficient = np.ones((1, len(tables.terms)))
-    block = Block(tables, make_frames(np.ones((1, 1)), coefficient))
+    states = np.arange(len(tables.row_of))
+    block, origin, unit = levelled(tables, states).of(
+        Block(tables, make_frames(np.ones((1, 1)), coefficient))
+    )
     snapshot = Snapshot.of(block)
-    ordering = good_ordering(snapshot.moves(), np.arange(len(snapshot.r)))
-    first_guess = GainSolver(block, ordering, policy=False, bias=False)
+    first_guess = GainSolver(block, unit, good_ordering(snapshot.moves(), states), policy=False, bias=False)
     first_guess.run()
-    return policy_iteration(snapshot, first_guess.space.policy)
+    solution = policy_iteration(snapshot, first_guess.space.policy)
+    return solution._replace(gain=solution.gain + origin)
 
 
 def policy_iteration(snapshot: Snapshot, policy: np.ndarray) -> Solution:
@@ -90,14 +96,15 @@ def policy_iteration(snapshot: Snapshot, policy: np.ndarray) -> Solution:
     from ns_envs.solvers.chains import Chain
 
     states, policy = np.arange(len(policy)), policy.astype(np.int64)
-    noise = NOISE * np.abs(snapshot.r).max()
     tried = set()
     while (key := hash(policy.tobytes())) not in tried:
         tried.add(key)
         chain, reward = Chain(snapshot.rows[snapshot.row_of[states, policy]]), snapshot.r[states, policy]
         gain, bias = chain.gain(reward), chain.bias(reward)
+        blur = NOISE * chain.gain(np.abs(reward))
+        noise = np.maximum.reduceat(blur[snapshot.rows.indices], snapshot.rows.indptr[:-1])
         rise, chance = snapshot.drift(gain, noise)
-        margin = 2 * noise * chance
+        margin = 2 * np.maximum(noise[snapshot.row_of], blur[:, None]) * chance
         rivals = (rise >= -margin) & (np.arange(rise.shape[1]) != policy[:, None])
         better = np.where(rivals & (rise > margin), rise, 0)
         if not better.any():
@@ -113,7 +120,12 @@ def _bias_improvements(
     snapshot: Snapshot, policy: np.ndarray, chain: "Chain", bias: np.ndarray, rivals: np.ndarray
 ) -> np.ndarray:
     """By how much each rival surely beats the policy's action. Those lost in rounding get a closer look."""
-    own, scale = (np.arange(len(policy))[:, None], policy[:, None]), np.abs(snapshot.r).max()
+    own = np.arange(len(policy))[:, None], policy[:, None]
+    reward = snapshot.r[own][:, 0]
+    # A huge reward blurs only the comparisons that it enters.
+    scale, collected = np.abs(reward).max(), chain.collected(reward)
+    behind = np.abs(snapshot.r[own]) + collected[:, None] + (snapshot.rows @ collected)[snapshot.row_of]
+    tie = NOISE * np.minimum(scale, behind)
     mark, leaving = snapshot.drift(np.sin(np.arange(len(policy)) ** 2.0))  # equal rows get equal marks
     exposure = np.maximum(leaving, leaving[own]) * (mark != mark[own])
     values, size, open_before = bias, np.abs(bias), np.inf
@@ -121,14 +133,14 @@ def _bias_improvements(
         step = snapshot.drift(values)[0]
         rise = snapshot.r - snapshot.r[own] + (step - step[own])
         blur = 4e-15 * size[:, None] * exposure
-        better = np.where(rivals & (rise > NOISE * scale + blur), rise, 0)
+        better = np.where(rivals & (rise > tie + blur), rise, 0)
         rivals = rivals & (rise > -blur) & (blur > CERTAIN * scale)
         if better.any() or not rivals.any():
             return better
         if rivals.sum() == open_before:
             raise _too_slow(bias)
         open_before = rivals.sum()
-        values, size = chain.local_bias(snapshot.r[own][:, 0], rivals.any(axis=1))
+        values, size = chain.local_bias(reward, rivals.any(axis=1))
 
 
 def _too_slow(bias: np.ndarray) -> ArithmeticError:

@@ -159,7 +159,10 @@ def _future(tables: Tables, mix: LaneFrames, h: np.ndarray, row: int) -> tuple[L
     Means are taken relative to one of the row's next states, so weights that miss a sum of 1 do no harm.
     """
     first_entry, successor = tables.first_entry, tables.successor
-    anchor = load(h, successor[uintp(first_entry[_at(tables, mix, np.int64(0), row)])])
+    possible = first_entry[_at(tables, mix, np.int64(0), row)]
+    while tables.probability[uintp(possible)] == 0:  # a state out of reach may have a huge value
+        possible += 1
+    anchor = load(h, successor[uintp(possible)])
     value, steepest = _payoff(tables, mix, row), filled(0.0)
     for w in range(len(mix.component)):
         at = _at(tables, mix, w, row)

@@ -16,14 +16,17 @@ FEWEST_SWEEPS = 20  # iteration is not tried where elimination costs fewer
 class GainSolver:
     """Solves a block's frames in turn, starting cold, on the states in `ordering`.
 
+    Tolerances are shares of each frame's `unit`.
     `plans` has a row for each run of equal frames, and `row_of_frame` says which.
     """
 
-    def __init__(self, block: Block, ordering: Ordering, policy: bool, bias: bool) -> None:
+    def __init__(self, block: Block, unit: np.ndarray, ordering: Ordering, policy: bool, bias: bool) -> None:
         self.tables = tables = block.tables
         n_states, n_actions = tables.row_of.shape
         self.row_of_frame, self.path = path_of(block)
         n = len(self.path.run_end)
+        row_unit = np.empty(n)
+        row_unit[self.row_of_frame] = unit
         self.plans = Plans(
             np.empty(n), np.empty((n, n_states * policy), np.int32), np.empty((n, n_states * bias))
         )
@@ -47,6 +50,7 @@ class GainSolver:
         self.progress[0] = tuple(settings.values())
         self.space = Workspace(
             states=ordering.order,
+            unit=row_unit,
             policy=np.zeros(n_states, np.int64),
             numbers=np.zeros((2, len(self.path.numbers), LANES)),
             h=np.zeros((2, n_states + 1, LANES)),

@@ -25,9 +25,9 @@ from ns_envs.solvers.interpolation import TOP_LEVEL, Grids
 from ns_envs.solvers.lanes import LANES, blend, filled, first, highest, load, magnitude, maximum, store, total
 from ns_envs.solvers.paths import FramePath
 
-TOLERANCE = 5e-9
+TOLERANCE = 5e-9  # of the rewards' unit
 ROUNDING = 1e-15  # times the size of h replaces the tolerance if it is larger,
-LOOSEST = 1e-6  # up to this
+LOOSEST = 1e-6  # up to this share of the unit
 WORK_PER_CALL = 3e7  # vector operations between chances for Ctrl-C: about 0.1 s
 MOST_SWEEPS = 60  # of one evaluation by iteration
 REST = 32  # evaluations by elimination before iteration gets another chance
@@ -45,6 +45,7 @@ class Workspace(NamedTuple):
     """Arrays with a leading axis of two hold the nodes and then the probes."""
 
     states: np.ndarray
+    unit: np.ndarray  # for each frame
     policy: np.ndarray
     numbers: np.ndarray
     h: np.ndarray
@@ -64,8 +65,10 @@ def advance(
     while progress.frame < len(out.gain) and work < WORK_PER_CALL:
         t = progress.frame
         level = progress.level if progress.failures < 2 else 0
+        unit = min(space.unit[t], space.unit[min(t + (LANES << level), path.run_end[t]) - 1])
+        unit = max(unit, space.unit[t] / (LANES << level))  # a blend may fade to rewards with no spread
         level, weight_error, reward_error = _fit(
-            path, grids, t, level, progress.sensitivity, space.numbers[0]
+            path, grids, t, level, progress.sensitivity, TOLERANCE * unit / 2, space.numbers[0]
         )
         length = LANES << level if LANES << level < path.run_end[t] - t else path.run_end[t] - t
 
@@ -73,7 +76,7 @@ def advance(
         iterating = progress.rest == 0 and progress.patience > 0
         if iterating:
             sweeps = evaluate_by_iteration(
-                tables, mix, states, policy, h[0], space.scratch[0], TOLERANCE / 50, MOST_SWEEPS
+                tables, mix, states, policy, h[0], space.scratch[0], TOLERANCE * unit / 50, MOST_SWEEPS
             )
             progress.sweeps = sweeps + progress.sweeps * (sweeps == MOST_SWEEPS)
             work += sweeps * progress.sweep_cost
@@ -94,7 +97,7 @@ def advance(
 
         progress.sensitivity = sensitivity * grids.lebesgue[TOP_LEVEL]
         remainder = reward_error + weight_error * sensitivity * grids.lebesgue[level]
-        tolerance, trusted = _tolerance(h[0], level, length)
+        tolerance, trusted = _tolerance(h[0], unit, level, length)
         accepted, error = _certified_steps(space, grids, level, trusted, tolerance - remainder)
         _record(space, grids, level, t, accepted, out)
         improved = accepted < length and _improve(space, grids, level, accepted, tolerance / 4)
@@ -123,7 +126,13 @@ def _adapt(progress: Record, level: int, accepted: int, length: int, improved: b
 
 @kernel
 def _fit(
-    path: FramePath, grids: Grids, t: int, level: int, sensitivity: float, at_nodes: np.ndarray
+    path: FramePath,
+    grids: Grids,
+    t: int,
+    level: int,
+    sensitivity: float,
+    allowed: float,
+    at_nodes: np.ndarray,
 ) -> tuple[int, float, float]:
     """The longest window up to `level` on which the frames are smooth, and their errors of interpolation."""
     while level:
@@ -138,7 +147,7 @@ def _fit(
                     worst = maximum(worst, magnitude(fitted - load(values, chunk)))
                 weight_error += highest(worst) * (number < path.component.shape[1])
                 reward_error += highest(worst) * path.reach[number]
-                if reward_error + weight_error * sensitivity > TOLERANCE / 2:
+                if reward_error + weight_error * sensitivity > allowed:
                     break
             else:
                 return level, weight_error, reward_error
@@ -157,14 +166,14 @@ def _interpolate(grids: Grids, level: int, at_nodes: np.ndarray, at_probes: np.n
 
 
 @hot
-def _tolerance(h: np.ndarray, level: int, length: int) -> tuple[float, int]:
+def _tolerance(h: np.ndarray, unit: float, level: int, length: int) -> tuple[float, int]:
     """The tolerance, and for how many steps rounding stays within it: a huge h swallows the rewards."""
-    rounding = filled(TOLERANCE)
+    rounding = filled(TOLERANCE * unit)
     for row in range(len(h)):
         rounding = maximum(rounding, magnitude(load(h, row)) * ROUNDING)
     least = -highest(0.0 - rounding)
-    if first(rounding) > LOOSEST:
-        return TOLERANCE, 0
+    if first(rounding) > LOOSEST * unit:
+        return TOLERANCE * unit, 0
     if highest(rounding) > 2 * least:
         return first(rounding), 0 if level else 1
     return least, length

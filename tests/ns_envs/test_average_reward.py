@@ -13,6 +13,7 @@ from scipy import sparse
 from scipy.optimize import linprog
 
 from ns_envs import NonStationaryMDP, gains, solve_average_reward
+from ns_envs.model import memos
 from ns_envs.solvers import driver
 
 SEEDS = st.integers(0, 10**6)
@@ -211,7 +212,7 @@ def test_the_queue_equals_the_best_birth_death_chain():
 
 
 def test_answers_do_not_depend_on_earlier_questions_and_the_cache_is_bounded(monkeypatch):
-    monkeypatch.setattr(gains, "CACHED_PIECES", 2)
+    monkeypatch.setattr(memos, "CACHED_NUMBERS", 10_000)
     mdp = family("Queue-Drift", horizon=30_000)
     fresh = pickle.loads(pickle.dumps(mdp))
     whole = mdp.optimal_gains()
@@ -219,7 +220,7 @@ def test_answers_do_not_depend_on_earlier_questions_and_the_cache_is_bounded(mon
     assert mdp.optimal_gains(8192, 16384).tolist() == whole[8192:16384].tolist()
     assert mdp.optimal_gains(5000, 9000).tolist() == fresh.optimal_gains(5000, 9000).tolist()
     np.testing.assert_allclose(mdp.optimal_gains(5000, 9000), whole[5000:9000], atol=1e-8)
-    assert len(mdp.cache["gains"]) == 2
+    assert 0 < sum(piece.size for piece in mdp.cache["gains"].arrays.values()) <= 10_000
 
 
 def test_gains_hold_past_the_horizon():

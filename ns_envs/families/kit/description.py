@@ -8,12 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ns_envs.kernels.jit import kernel
+from ns_envs.model.jumps import felt
 from ns_envs.model.mdp import NonStationaryMDP
 from ns_envs.model.sources import Source, steps_per_block
 from ns_envs.model.tables import Block, Frames, Tables, n_components
 from ns_envs.schedules import BoundSchedule
 
 ROUNDING_MARGIN = 1e-12  # widens a raw range so that a sum of scaled terms cannot round out of [0, 1]
+
+# A gradual route is curved, so it is outlined in short pieces: about so many in all, or so many a leg.
+USUAL_KNOTS, MOST_KNOTS, LEG_KNOTS = 2**14, 2**22, 64
 
 Values = dict[str, np.ndarray]  # each parameter at some times
 
@@ -47,6 +51,7 @@ class Description:
     raw_range: tuple[float, float]  # the raw rewards that are paid as 0 and as 1
     options: dict[str, Any]  # for NonStationaryMDP
     snapshots: Callable[[Route], Source] | None = None  # if the waypoints are whole models, not parameters
+    reward_unit: float = 1.0  # the spread of the paid rewards that matter
 
     def __post_init__(self) -> None:
         low, high = self.raw_range
@@ -62,11 +67,13 @@ class Description:
 
 
 class FamilyMDP(NonStationaryMDP):
-    """A built-in task. It pays (raw - low) / (high - low), where `raw_range` is (low, high)."""
+    """A family's task. It pays (raw - low) / (high - low), where `raw_range` is (low, high)."""
 
-    def __init__(self, source: Source, horizon: int, raw_range: tuple[float, float], **options: Any) -> None:
-        super().__init__(source, horizon, **options)
-        self.raw_range = raw_range
+    def __init__(
+        self, source: Source, horizon: int, description: Description, episode_length: int | None = None
+    ) -> None:
+        super().__init__(source, horizon, episode_length=episode_length, **description.options)
+        self.raw_range, self.reward_unit = description.raw_range, description.reward_unit
         self.reward_range = (0.0, 1.0)
 
     def raw_reward(self, reward: Any) -> Any:
@@ -78,6 +85,8 @@ class FamilyMDP(NonStationaryMDP):
 class _Parametric(Source):
     """Frames that are a function of `parameters`."""
 
+    blends = False
+
     def __init__(self, description: Description) -> None:
         self.tables = description.tables
         self.mix = description.mix
@@ -85,12 +94,15 @@ class _Parametric(Source):
         self.block_steps = steps_per_block(n_components(self.tables) + len(self.tables.terms))
 
     def block(self, times: np.ndarray) -> Block:
-        weights, coefficients, price = self.mix(self.parameters(times))
+        return self._block_of(self.parameters(times))
+
+    def _block_of(self, values: Values) -> Block:
+        weights, coefficients, price = self.mix(values)
         weight = weights if isinstance(weights, np.ndarray) else np.stack(weights, axis=1)
-        coefficient = np.ones((len(times), len(self.tables.terms)))  # the offset, if any, keeps its 1
+        coefficient = np.ones((len(weight), len(self.tables.terms)))  # the offset, if any, keeps its 1
         for term, column in enumerate(coefficients):
             coefficient[:, term] = column / self.raw_width
-        price = np.full(len(times), price / self.raw_width)
+        price = np.full(len(weight), price / self.raw_width)
         return Block(
             self.tables,
             Frames(_columns(weight.shape), weight, _columns(coefficient.shape), coefficient, price),
@@ -107,7 +119,22 @@ class Scheduled(_Parametric):
     def parameters(self, times: np.ndarray) -> Values:
         return {name: path(times) for name, path in self.paths.items()}
 
-    def change_points(self, horizon: int) -> np.ndarray:
+    def jumps(self) -> np.ndarray:
+        """A parameter's jump counts if it changes the model with the other parameters held still."""
+        own = {name: path.change_points() for name, path in self.paths.items()}
+
+        def across(times: np.ndarray) -> Block:
+            values = {}
+            for name, path in self.paths.items():
+                jumped = np.append(own[name], -1)[own[name].searchsorted(times)] == times
+                values[name] = path(np.column_stack([times - jumped, times]).ravel())
+            return self._block_of(values)
+
+        return felt(np.unique(np.concatenate(list(own.values()))), across, self.block_steps)
+
+    def knots(self) -> np.ndarray | None:
+        if not all(path.stepwise for path in self.paths.values()):
+            return None
         return np.concatenate([path.change_points() for path in self.paths.values()])
 
 
@@ -132,8 +159,17 @@ class Routed(_Parametric):
         _fill_between(self.waypoints, positions, values)
         return dict(zip(self.names, values, strict=True))
 
-    def change_points(self, horizon: int) -> np.ndarray:
+    def jumps(self) -> np.ndarray:
         return self.route.times[:0] if self.route.gradual else self.route.times[1:]
+
+    def knots(self) -> np.ndarray | None:
+        times, positions, _, gradual = self.route
+        if not gradual:
+            return times
+        count = max(USUAL_KNOTS, int(LEG_KNOTS * positions[-1]))
+        if count > MOST_KNOTS:
+            return None
+        return np.append(times, np.interp(np.linspace(0, positions[-1], count), positions, times))
 
 
 def level_features(levels: np.ndarray) -> np.ndarray:
