@@ -1,100 +1,114 @@
-"""`load_trace`: from a file, a pandas object or an array to checked values."""
+"""From a file, a pandas object or an array to checked values, one for each period."""
 
 import os
-from collections.abc import Sequence
+import re
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ns_envs import checks
-from ns_envs.traces import cells
-from ns_envs.traces.periods import equal_periods
-from ns_envs.traces.table import Column, Table, from_frame, read_csv
+from ns_envs.traces.cells import Column, is_number, numbers
+from ns_envs.traces.table import filled_rows, from_memory, key, position, read_csv
+from ns_envs.traces.times import binned, read_times, spaced
+
+_GAPS = "give gaps='zero', 'interpolate' or 'skip'"
 
 
-def load_trace(
-    trace: Any,
-    column: str | int | None = None,
-    time: str | int | Sequence[str | int] | None = None,
-    *,
-    encoding: str = "utf-8",
-    decimal: str | None = None,
-    date_format: str | None = None,
-    gaps: str = "interpolate",
-    repeats: str = "refuse",
-) -> np.ndarray:
-    """The non-negative values of a trace, one for each equal period. Every fault is a ValueError.
-
-    Args:
-        trace: A CSV path, a pandas Series or DataFrame, or a flat array.
-        column: The column of values, by name or position. Not needed if only one holds numbers.
-        time: A date column to sort by, or a date column and an hour column. For pandas objects,
-            "index" means the index. Without it, rows are taken in their order.
-        encoding: The file's text encoding.
-        decimal: "." or ",", for a column in which 1,234 could be read both ways.
-        date_format: A `strptime` format, for dates that are ambiguous or unusual.
-        gaps: What a period with no row gets: "interpolate" (a straight line), "zero" or "skip".
-        repeats: What becomes of rows with the same time: "refuse", "sum" or "mean".
-    """
-    checks.choice("decimal", decimal, [None, ".", ","])
-    checks.choice("gaps", gaps, ["interpolate", "zero", "skip"])
-    checks.choice("repeats", repeats, ["refuse", "sum", "mean"])
-    time_names: list = [] if time is None else list(time) if isinstance(time, list | tuple) else [time]
-    if len(time_names) > 2:
-        raise ValueError(f"time={time!r} is not allowed: give a date column, or a date and an hour column.")
-
+def read_trace(trace: Any, options: dict[str, Any]) -> tuple[np.ndarray, str]:
+    """The values, and one line that says what was read. The options are those of `load_trace`."""
+    column, time, period, where = map(options.get, ["column", "time", "period", "where"])
+    decimal = checks.choice("decimal", options.get("decimal"), [None, ".", ","])
+    gaps = checks.choice("gaps", options.get("gaps"), [None, "interpolate", "zero", "skip"])
+    repeats = checks.choice("repeats", options.get("repeats"), [None, "refuse", "sum", "mean"])
+    header = checks.choice("header", options.get("header"), [None, True, False])
+    time = [] if time is None else [*time] if isinstance(time, list | tuple) else [time]
+    if len(time) > 2 or (period is not None and not time):
+        raise ValueError("time= must name a date column, or a date and an hour column. period= needs it.")
+    if not isinstance(where := {} if where is None else where, dict):
+        raise ValueError(f"where={where!r} is not allowed: give columns and values, as in {{'store': 3}}.")
     if isinstance(trace, str | os.PathLike):
-        table = read_csv(Path(trace).expanduser(), column, encoding)
-    elif hasattr(trace, "columns") or (hasattr(trace, "to_frame") and time_names):
-        table = from_frame(trace, time_names)
-    elif time_names or (column is not None and not hasattr(trace, "to_frame")):
-        raise ValueError("column= and time= need a trace with columns: a CSV path or a pandas DataFrame.")
+        path, encoding = Path(trace).expanduser(), options.get("encoding") or "utf-8"
+        source, (table, separator) = path.name, read_csv(path, [column, *time, *where], header, encoding)
     else:
-        return _from_array(trace)
+        source, table, separator = type(trace).__name__, from_memory(trace, [*time, *where]), ","
 
-    if not table.rows:
-        raise ValueError(f"The trace has no rows below its header: {', '.join(table.header)}.")
-    time_positions = [table.position(name) for name in time_names]
-    source = table.column(_only_numbers(table, time_positions) if column is None else table.position(column))
-    values = _checked(cells.numbers(source, decimal, table.delimiter), source)
-    if not time_positions:
-        return values
-    dates, *hours = map(table.column, time_positions)
-    moments = cells.moments(dates, date_format, counts=not hours) + sum(map(cells.times_of_day, hours))
-    return equal_periods(values, moments, dates, gaps, repeats)
+    # An empty row is a missing period if it is all of a lone column, or has a date as its label.
+    lone = table.shape[1] == 1 or isinstance(table.index, pd.DatetimeIndex | pd.PeriodIndex)
+    rows = np.ones(len(table), bool) if lone and not time else filled_rows(table)
+    kept = _kept(table, rows, where)
+    keys = [position(table, name) for name in [*time, *map(str, where)]]
+    others = [i for i in range(table.shape[1]) if i not in keys]
+    clock = [Column(table.iloc[:, i], kept) for i in keys[: len(time)]]
+    if period is not None and column is None and not (repeats or (others and isinstance(trace, pd.Series))):
+        cells, values, verb = clock[0], np.ones(kept.sum()), "counted"
+    else:
+        place = _only_numbers(table, others) if column is None else position(table, column)
+        cells, verb = Column(table.iloc[:, place], kept), f"of {table.columns[place]!r} used"
+        values = numbers(cells, decimal, usual="," if separator == ";" else ".")
+    repeats = (repeats or ("refuse" if period is None else "sum")) if clock else "refuse"
 
-
-def _only_numbers(table: Table, excluded: list[int]) -> int:
-    others = [position for position in range(len(table.header)) if position not in excluded]
-    numeric = [position for position in others if any(map(cells.is_number, table.column(position).cells))]
-    if len(numeric or others) != 1:
-        raise ValueError(
-            f"Say which column of the trace to use, with column=. It has: {', '.join(table.header)}."
-        )
-    return (numeric or others)[0]
-
-
-def _from_array(trace: Any) -> np.ndarray:
-    array = np.asarray(trace)
-    if array.ndim != 1 or not array.size:
-        raise ValueError(
-            "trace must be a CSV path, a pandas Series or DataFrame, or a flat, non-empty array, "
-            f"but is a {type(trace).__name__} of shape {array.shape}."
-        )
-    labels = trace.index if hasattr(trace, "to_frame") else range(len(array))
-    name = str(getattr(trace, "name", None) or "values")
-    if array.dtype.kind in "biuf":
-        values = np.where(np.ma.isMA(trace) and trace.mask, np.nan, array.astype(float))
-        return _checked(values, Column(name, array, labels))
-    source = Column(name, [str(cell).strip() for cell in array], labels)
-    return _checked(cells.numbers(source, ".", ","), source)
+    bins, spacing = np.arange(len(values)), "in row order"
+    if clock:
+        times = read_times(options.get("date_format"), *clock)
+        bins, spacing = spaced(times, gaps, repeats) if period is None else binned(times, period)
+    series, filled = _merged(values, bins, cells, (clock or [cells])[0], gaps, repeats)
+    used = f"{np.isfinite(values).sum():,} of {rows.sum():,} rows {verb}"
+    return series, f"{source}: {used}, {len(series):,} periods {spacing}, {100 * filled:.3g}% filled"
 
 
-def _checked(values: np.ndarray, source: Column) -> np.ndarray:
-    valid = np.isfinite(values) & (values >= 0)
-    if not valid.all():
-        index = valid.argmin()
-        problem = "negative" if values[index] < 0 else "blank or not a finite number"
-        raise ValueError(f"{source.at(index)}, which is {problem}. Correct the cell or delete the row.")
-    return values
+def _merged(values: Any, bins: Any, cells: Column, dates: Column, gaps: str | None, repeats: str) -> tuple:
+    """One value a period, and the share of them that were filled in."""
+    summed = repeats == "sum"  # such rows are transactions: some are returns, and a period with none has 0
+    cells.refuse(np.isinf(values), "which is not a finite number. Correct it")
+    cells.refuse((values < 0) & (not summed), "which is negative. Correct it, or sum returns with period=")
+    blank, again = np.isnan(values), pd.Index(bins).duplicated() & (repeats == "refuse")
+    cells.refuse(blank.all(), "and every other value is blank too. Check column=")
+    cells.refuse(blank & (not gaps), f"a blank. {blank.sum()} of {blank.size} values are missing: {_GAPS}")
+    twin = dates.cells.index[np.argmax(bins == bins[again.argmax()])]
+    remedy = f"Give time=[{dates.cells.name!r}, an hour column], where=, period= or repeats='sum' or 'mean'"
+    dates.refuse(again, f"the same time as row {twin}. {remedy}")
+    grouped = pd.Series(values).groupby(bins)
+    merged = grouped.mean() if repeats == "mean" else grouped.sum(min_count=1)
+    merged[merged.abs() < -1e-12 * grouped.min()] = 0  # sales and returns that cancel but for rounding
+    cells.refuse((merged.loc[bins] < 0) & (values < 0), "so its period's sum is negative. Lengthen period=")
+    merged = merged.dropna() if gaps == "skip" else merged.reindex(range(bins.max() + 1))
+    if (missing := merged.isna()).any() and not (gaps or summed):
+        count = f"{missing.sum():,} of {len(merged):,} periods are missing"
+        dates.refuse(bins == missing.argmax() - 1, f"and a gap follows. {count}: {_GAPS}")
+    merged = merged.interpolate(limit_direction="both") if gaps == "interpolate" else merged.fillna(0)
+    return merged.to_numpy(float, copy=True), missing.mean()
+
+
+def _kept(table: pd.DataFrame, rows: np.ndarray, where: dict) -> np.ndarray:
+    """Those of `rows` that `where` asks for."""
+    for name, wanted in where.items():
+        column = Column(table.iloc[:, position(table, str(name))])
+        values = wanted if pd.api.types.is_list_like(wanted) else [wanted]
+        matches = [column.each(partial(_matches, value)) for value in values]
+        if not matches or not np.any(matches, axis=1).all():
+            examples = ", ".join(column.texts[:10])
+            raise ValueError(f"where= has {wanted!r}, but {name!r} lacks a match. It starts: {examples}.")
+        rows = rows & np.any(matches, axis=0)
+    if not rows.any():
+        raise ValueError(f"The trace has no rows {'that fit where=' if where else 'below its header'}.")
+    for _, ends in table.iloc[np.flatnonzero(rows)[[0, -1]]].items():
+        total = Column(ends).each(lambda text: bool(re.fullmatch(r"(grand)?(totals?|sum):?", key(text))))
+        Column(ends).refuse(total & ~total[0], "so it is a total, not a period. Delete it")
+    return rows
+
+
+def _matches(wanted: Any, text: str) -> bool:
+    """Text matches in any case, and 3 matches 3.0. The number 7 matches 007, but the text "7" does not."""
+    given, cell = (re.sub(r"\.0+$", "", key(value)) for value in (wanted, text))
+    bare = cell if isinstance(wanted, str) else re.sub(r"^0+\B|(\.\d+?)0+$", r"\1", cell)
+    return given in (cell, bare)
+
+
+def _only_numbers(table: pd.DataFrame, others: list[int]) -> int:
+    numeric = [i for i in others if len(others) == 1 or any(map(is_number, Column(table.iloc[:, i]).texts))]
+    if len(numeric) != 1:
+        raise ValueError(f"Give column=, or period= to count rows. Columns: {', '.join(table.columns)}.")
+    return numeric[0]

@@ -1,154 +1,111 @@
-"""A CSV file or a DataFrame as named columns of text."""
+"""A CSV file, a pandas object or an array as a table, and a table's columns by name."""
 
 import csv
+import io
 import re
-import statistics
-from collections.abc import Sequence
-from dataclasses import dataclass
+import unicodedata
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
 from ns_envs import checks
+from ns_envs.traces.cells import Column, is_number
+from ns_envs.traces.times import MONTH_WORDS
 
 MAX_FILE_BYTES = 200 * 2**20
-_DELIMITERS = "\t;|,"  # on a tie the earlier wins, since commas may be decimal marks
-_HEAD_ROWS = 100  # the header is looked for among these
-_NUMERIC = re.compile(r"[-+]?[.,]?\d")  # how a number or a date starts
-
-Row = tuple[Any, list[str]]  # the label by which errors name a row, and its cells
+_SEPARATORS = "\t;|,"  # on a tie the earlier wins, since commas may be decimal marks
+_AS_TEXT = {"dtype": object, "na_filter": False, "skip_blank_lines": False, "skipinitialspace": True}
+_DATE = re.compile(rf"(?i)\d+[-/.:]\d|\d{{4}}\W?[qwm]\d|(\d\w*\W+)?(q\d|{'|'.join(MONTH_WORDS)})\W+\d")
 
 
-@dataclass
-class Column:
-    name: str
-    cells: Any  # a list of text, or an array of numbers
-    labels: Sequence[Any]
-
-    def at(self, index: Any) -> str:
-        """The start of a message about one cell."""
-        return f"Row {self.labels[index]} of the trace has {str(self.cells[index])!r} in column {self.name!r}"
+def key(name: Any) -> str:
+    return re.sub(r"[\s_]", "", unicodedata.normalize("NFKC", str(name))).casefold()
 
 
-@dataclass
-class Table:
-    header: list[str]
-    rows: list[Row]
-    delimiter: str = ","
-
-    def position(self, name: str | int) -> int:
-        """Where a column is, given its name in any case and spacing, or its position from 0."""
-        found = [i for i, title in enumerate(self.header) if _key(title) == _key(name)]
-        exact = [i for i in found if self.header[i] == name]
-        if len(exact) == 1 or len(found) == 1:
-            return (exact or found)[0]
-        if found:
-            raise ValueError(
-                f"The trace has several columns named {name!r}. Give a position: one of {found}."
-            )
-        if isinstance(name, int) and 0 <= name < len(self.header):
-            return name
-        raise ValueError(f"The trace has no column {name!r}.{checks.suggestion(name, self.header)}")
-
-    def column(self, position: int) -> Column:
-        cells = [row[position] if position < len(row) else "" for _, row in self.rows]
-        return Column(self.header[position], cells, [label for label, _ in self.rows])
+def position(table: pd.DataFrame, name: Any) -> int:
+    """Where a column is, given its name in any case and spacing, or its position from 0."""
+    found = [i for i, title in enumerate(table.columns) if key(title) == key(name)]
+    found = [i for i in found if table.columns[i] == name] or found
+    if len(found) > 1:
+        raise ValueError(f"The trace has several columns named {name!r}. Give a position: one of {found}.")
+    if not found and not (isinstance(name, int) and 0 <= name < table.shape[1]):
+        raise ValueError(f"The trace has no column {name!r}.{checks.suggestion(name, table.columns)}")
+    return found[0] if found else name
 
 
-def _key(name: Any) -> str:
-    return re.sub(r"[\s_]", "", str(name)).casefold()
+def filled_rows(table: pd.DataFrame) -> np.ndarray:
+    empty = np.ones(len(table), bool)
+    for _, cells in table.items():
+        empty[empty] = Column(cells[empty]).each(len) == 0
+    return ~empty
 
 
-def from_frame(frame: Any, time_names: list) -> Table:
-    """The rows of a pandas object that are not wholly empty, and its index if that is named as the time."""
-    frame = frame.dropna(how="all") if hasattr(frame, "columns") else frame.to_frame(frame.name or "values")
-    header = [str(name) for name in frame.columns]
-    rows = [(row[0], [str(cell).strip() for cell in row[1:]]) for row in frame.itertuples(name=None)]
-    for name in time_names:
-        if _key(name) in ("index", _key(frame.index.name)) and _key(name) not in map(_key, header):
-            return Table([*header, name], [(label, [*cells, str(label)]) for label, cells in rows])
-    return Table(header, rows)
+def from_memory(trace: Any, names: list) -> pd.DataFrame:
+    """A pandas object or a flat array as a table. An index that is among `names` becomes a column."""
+    if not isinstance(trace, pd.DataFrame):
+        if np.ndim(trace) != 1:
+            raise ValueError(f"trace must be a path, a DataFrame or flat, but has shape {np.shape(trace)}.")
+        series = trace if hasattr(trace, "to_frame") else pd.Series(np.asanyarray(trace).tolist())
+        trace = series.to_frame(name="values" if series.name is None else series.name)
+    table = trace.set_axis([str(title) for title in trace.columns], axis=1)
+    for level, title in [(0, "index"), *enumerate(trace.index.names)]:
+        if key(title) in {*map(key, names)} - {*map(key, table.columns)}:
+            table = table.assign(**{str(title): trace.index.get_level_values(level)})
+    return table
 
 
-def read_csv(path: Path, column: str | int | None, encoding: str) -> Table:
-    """The rows below the header that are not wholly empty, labelled by their line in the file."""
-    lines = _lines(path, encoding)
-    heads = {delimiter: _split(lines, delimiter, _HEAD_ROWS) for delimiter in _DELIMITERS}
-    delimiter = max(heads, key=lambda candidate: sum(len(cells) > 1 for _, cells in heads[candidate]))
-    rows = _split(lines, delimiter)
-    if not rows:
-        raise ValueError(f"The trace {path} is empty.")
-    start = _header_index(rows[:_HEAD_ROWS], column)
-    if start is None:
-        width = statistics.mode(len(cells) for _, cells in rows[:_HEAD_ROWS])
-        header = [str(position) for position in range(width)]
-    else:
-        header, rows = rows[start][1], rows[start + 1 :]
-        if len(header) == 1 and delimiter == ",":  # one column, so its commas are inside numbers
-            rows = [(line, [",".join(cells)]) for line, cells in rows]
-    _check_rows(rows, len(header))
-    return Table(header, rows, delimiter)
-
-
-def _lines(path: Path, encoding: str) -> list[str]:
+def read_csv(path: Path, names: list, header: bool | None, encoding: str) -> tuple[pd.DataFrame, str]:
+    """The text below the header, labelled by row, and the separator. `names` help to find the header."""
     try:
-        if (size := path.stat().st_size) > MAX_FILE_BYTES:
-            raise ValueError(
-                f"The trace {path} has {size >> 20:,} MB, past the limit of {MAX_FILE_BYTES >> 20} MB. "
-                "Read its column yourself and pass it as an array."
-            )
-        return path.read_text(encoding).removeprefix("\ufeff").split("\n")
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise ValueError(f"{path} is past the limit of {MAX_FILE_BYTES >> 20} MB. Pass a DataFrame.")
+        if not (text := path.read_text(encoding).removeprefix("\ufeff").rstrip(f" \n{_SEPARATORS}")):
+            raise ValueError(f"The trace {path} is empty.")
+        heads = {separator: _head(text, separator) for separator in _SEPARATORS}
+        separator = max(heads, key=lambda candidate: sum(len(row) > 1 for row in heads[candidate]))
+        rows, width = heads[separator], max(map(len, heads[separator]))
+        start = -1 if header is False else _header_row(rows, names, header)
+        titles = rows[start] if start >= 0 else [str(i) for i in range(width)]
+        separator = "\t" if len(titles) == 1 and separator == "," else separator  # commas inside numbers
+        # pandas would end a cell at a NUL. Version 2 overflows as it pads short rows, unless it skips spaces.
+        content = io.BytesIO(f"\n{text}".encode().replace(b"\0", b"?").replace(b"\n", b"\n " + b" " * width))
+        table = pd.read_csv(content, sep=separator, names=range(width + 1), **_AS_TEXT)[start + 2 :]
     except OSError as error:
         raise ValueError(f"Cannot read the trace {path}: {error.strerror}.") from error
     except (UnicodeError, LookupError) as error:
+        raise ValueError(f"Cannot decode {path}: {error}. Try encoding='cp1252' or 'utf-16'.") from error
+    except (csv.Error, pd.errors.ParserError) as error:
+        raise ValueError(f"The trace has a quote that is never closed, or too many cells: {error}") from error
+    for row in table.index[filled_rows(table.iloc[:, len(titles) :])]:
         raise ValueError(
-            f"Cannot decode the trace {path} with encoding={encoding!r} ({error}). "
-            "Give the file's own, such as encoding='cp1252' or encoding='utf-16'."
-        ) from error
+            f"Row {row} overruns the header with {len(titles) + 1} cells. Quote any {separator!r}."
+        )
+    while not titles[-1] and not filled_rows(table[[len(titles) - 1]]).any():
+        titles.pop()
+    return table.iloc[:, : len(titles)].set_axis(titles, axis=1), separator
 
 
-def _split(lines: list[str], delimiter: str, limit: int | None = None) -> list[Row]:
-    reader = csv.reader((line + "\n" for line in lines), delimiter=delimiter, skipinitialspace=True)
-    rows = ((reader.line_num, [cell.strip() for cell in cells]) for cells in reader)
-    try:
-        kept = list(islice((row for row in rows if any(row[1])), limit))
-    except csv.Error as error:
-        raise ValueError(f"Row {reader.line_num} of the trace is not valid CSV: {error}.") from error
-    # An open quote swallows the rest of the file into the last cell, and with it every later period.
-    if (
-        limit is None
-        and kept
-        and (swallowed := kept[-1][1][-1].count("\n"))
-        and "".join(lines).count('"') % 2
-    ):
-        raise ValueError(f"The trace has a quote that is never closed, {swallowed} rows before its end.")
-    return kept
+def _head(text: str, separator: str) -> list[list[str]]:
+    reader = csv.reader(io.StringIO(text[: 2**20]), delimiter=separator, skipinitialspace=True)
+    return [[cell.strip() for cell in row] for row in islice(reader, 100)]
 
 
-def _header_index(rows: list[Row], column: str | int | None) -> int | None:
-    """The fullest row that names the column, or else that comes before the data: titles are shorter."""
-    candidates = []
-    if isinstance(column, str):
-        candidates = [i for i, (_, cells) in enumerate(rows) if _key(column) in map(_key, cells)]
-        if candidates and _NUMERIC.match(column):  # such a name may be among the data too
-            position = [*map(_key, rows[candidates[0]][1])].index(_key(column))
-            above = (cell for _, cells in rows[: candidates[0]] for cell in cells[position : position + 1])
-            candidates = [] if any(map(_NUMERIC.match, above)) else candidates[:1]
-    if not candidates:
-        is_data = [any(map(_NUMERIC.match, cells)) for _, cells in rows]
-        candidates = list(range([*is_data, True].index(True)))
-    if not candidates and len(rows) > 1:  # names may be numbers, as in the ",0" that pandas writes
-        first, *below = (_NUMERIC.match(cells[0]) for _, cells in rows)
-        candidates = [0] if not first and all(below) else []
-    return max(candidates, key=lambda i: sum(map(bool, rows[i][1])), default=None)
-
-
-def _check_rows(rows: list[Row], width: int) -> None:
-    for line, cells in rows:
-        if any(cells[width:]):
-            raise ValueError(
-                f"Row {line} of the trace has {len(cells)} cells, but the header has {width}. "
-                "Put quotes around a value that contains the separator."
-            )
-    if rows and re.fullmatch(r"(grand )?(totals?|sum):?", next(filter(None, rows[-1][1])), re.IGNORECASE):
-        raise ValueError(f"Row {rows[-1][0]} of the trace is a total, not a period. Delete it.")
+def _header_row(rows: list[list[str]], names: list, header: bool | None) -> int:
+    """The fullest row that has the names, or else that is above the values: titles are shorter. Or -1."""
+    kinds = [["number" if is_number(x) else "date" if _DATE.match(x) else "" for x in row] for row in rows]
+    first = [*map(any, kinds), True].index(True)  # the first row with a value
+    wanted = {key(name) for name in names if isinstance(name, str)}
+    named = [wanted & {key(x) for x in row if i <= first or not is_number(x)} for i, row in enumerate(rows)]
+    found = [i for i, row in enumerate(rows) if named[i] or (i < first and any(row))]
+    columns = list(zip(*filter(any, kinds[first:]), strict=False))
+    if not header and any(set(column) == {"date"} for column in columns):
+        found = [i for i in found if i != first] or [-1]
+    elif any(header or (below and all(below) and top not in below) for top, *below in columns):
+        found.append(first)  # names may be numbers, as in the ",0" that pandas writes
+    if not found:
+        raise ValueError(f"It is ambiguous whether {rows[first]} is a header. Give header=True or False.")
+    set_apart = [i < first and not any(rows[i - 1]) for i in range(len(rows))]  # from a title as wide as it
+    return max(found, key=lambda i: (len(named[i]), sum(map(bool, rows[i])), set_apart[i]))

@@ -225,7 +225,8 @@ def test_the_combination_lock_has_its_closed_form_value(t, best_path):
 def test_a_trace_is_scaled_to_its_peak(family, rate, peak, tmp_path):
     path = tmp_path / "load.csv"
     path.write_text("day;load\n2024-01-02;40\n2024-01-01;10,0\n2024-01-04;0\n", encoding="utf-16")
-    mdp = make(f"{family}-Trace", trace=path, column="load", time="day", encoding="utf-16", horizon=8)
+    options = {"column": "load", "time": "day", "gaps": "interpolate", "encoding": "utf-16"}
+    mdp = make(f"{family}-Trace", trace=path, horizon=8, **options)
     np.testing.assert_allclose(mdp.parameters(np.arange(8))[rate], peak * np.repeat([0.25, 1, 0.5, 0.01], 2))
     assert mdp.change_points().tolist() == [2, 4, 6]
     assert np.isfinite(mdp.optimal_gains()).all()

@@ -1,32 +1,37 @@
 """How a trace of arrivals or demand becomes a rate."""
 
-import inspect
 from typing import Any
 
 import numpy as np
 
-from ns_envs import checks
+from ns_envs import checks, traces
 from ns_envs.families.kit.parameters import TIME_STREAM, generator
 from ns_envs.schedules import Array
-from ns_envs.traces import load_trace
 
-READER_OPTIONS = list(inspect.signature(load_trace).parameters)
-TRACE_OPTIONS = [*READER_OPTIONS, "peak_rate"]
+TRACE_OPTIONS = ["trace", *traces.OPTIONS, "peak_rate"]
 FLOOR = 0.01  # of the peak; with no demand at all, stock could never fall and J* would not exist
 
 
 def traced_rate(
     options: dict[str, Any], drift_seed: int, default_peak: float, limit: float
 ) -> tuple[Array, str]:
-    """The trace, scaled so that its largest value is `peak_rate`, as equal periods over the horizon."""
+    """The trace, scaled so that its largest value is `peak_rate`, as equal periods; and what was read."""
     given = {name: options[name] for name in TRACE_OPTIONS if options.get(name) is not None}
     peak = checks.number("peak_rate", given.pop("peak_rate", default_peak), 0, limit, above=True)
-    if given and "trace" not in given:
+    if not given:
+        week = _synthetic_week(drift_seed)
+        return Array(peak * (week / week.max())), ""
+    if "trace" not in given:
         raise ValueError(f"{next(iter(given))}= says how to read a trace, but none is given. Add trace=.")
-    values = load_trace(**given) if given else _synthetic_week(drift_seed)
+    from ns_envs.traces.loading import read_trace  # pandas is slow to import
+
+    values, note = read_trace(given["trace"], given)
     if not values.any():
         raise ValueError("Every value in the trace is 0, so it cannot be scaled. Check column=.")
-    return Array(peak * np.maximum(values / values.max(), FLOOR)), ""
+    shares = values / values.max()
+    note += f", {100 * np.mean(shares < FLOOR):.3g}% floored."
+    traces.log.warning("%s", note)
+    return Array(peak * np.maximum(shares, FLOOR)), note
 
 
 def _synthetic_week(drift_seed: int) -> np.ndarray:
