@@ -7,7 +7,7 @@ from numpy import uintp
 
 from ns_envs.kernels.jit import hot
 
-TIE = 1e-12
+ROUNDING = 1e-12  # values within this share of each other are equal
 
 
 class Ball(NamedTuple):
@@ -15,7 +15,7 @@ class Ball(NamedTuple):
 
     mass: np.ndarray  # (n,)
     allowed: np.ndarray  # whether mass may be moved to each point
-    distance: np.ndarray  # the flat (n, n) metric, or empty for the 0/1 metric
+    distance: np.ndarray  # starts with the flat (n, n) metric, or is empty for the 0/1 metric
     radius: float
 
 
@@ -84,7 +84,7 @@ def _worst_point(ball: Ball, value: np.ndarray) -> Any:
     """The first allowed point of lowest value; n if none is allowed."""
     worst, lowest = uintp(len(ball.mass)), np.inf
     for k in range(uintp(len(ball.mass))):
-        if value[k] < lowest - TIE and ball.allowed[k]:
+        if value[k] + ROUNDING * abs(value[k]) < lowest and ball.allowed[k]:
             worst, lowest = uintp(k), value[k]
     return worst
 

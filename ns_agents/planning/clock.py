@@ -9,11 +9,13 @@ import numpy as np
 
 from ns_agents.core.agent import model_of
 from ns_agents.core.compiled import CompiledAgent
+from ns_agents.planning.leaves import changed, ends
 from ns_envs import NonStationaryMDP, checks
 from ns_envs.env import checked_index
 from ns_envs.kernels.jit import hot, scalars
 
 STRETCH_CELLS = 2**20  # steps in a stretch times states
+SLOW_STRETCH = 256  # steps, where each has a backward induction of its own: Ctrl-C waits for a stretch
 COMPARED_TIMES = 8
 
 
@@ -36,15 +38,12 @@ class ModelAgent(CompiledAgent):
     """
 
     def __init__(self, env: gym.Env, seed: int = 0, **common: Any) -> None:
-        mdp = model_of(env)
-        if mdp is None:
-            raise ValueError(
-                f"{type(self).__name__} needs the model, which only an ns_envs environment has. "
-                "Build one with NonStationaryMDP and ns_envs/Tabular-v0, or use a learner."
-            )
+        mdp = needed_model(self, env)
         super().__init__(env, seed, **common)
         self.mdp = mdp
         self.stretch_steps = int(np.clip(STRETCH_CELLS // mdp.n_states, 1, mdp.source.block_steps))
+        if ends(mdp) and changed(*mdp.block(np.arange(self.stretch_steps)).frames).sum() > SLOW_STRETCH:
+            self.stretch_steps = SLOW_STRETCH
         self._clock = scalars(t=int, period=int, rewinds=bool)
         self._clock[0] = 0, mdp.episode_length or 1, mdp.always_rewinds
         self._first = self._stop = 0
@@ -97,6 +96,15 @@ class ModelAgent(CompiledAgent):
 
     def _now(self) -> int:
         return self._clock.item(0)[0] % self.mdp.horizon  # a reset rewinds a clock that has run out
+
+
+def needed_model(agent: ModelAgent, env: gym.Env) -> NonStationaryMDP:
+    if mdp := model_of(env):
+        return mdp
+    raise ValueError(
+        f"{type(agent).__name__} needs the model, which only an ns_envs environment has. "
+        "Build one with NonStationaryMDP and ns_envs/Tabular-v0, or use a learner."
+    )
 
 
 def _look_alike(one: NonStationaryMDP, other: NonStationaryMDP) -> bool:

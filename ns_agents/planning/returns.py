@@ -8,12 +8,13 @@ import numpy as np
 
 from ns_agents.core.agent import model_of
 from ns_agents.planning.clock import ModelAgent
-from ns_agents.planning.leaves import changed, is_continuing, steps_left
+from ns_agents.planning.leaves import changed, steps_left
 from ns_envs import NonStationaryMDP, checks
 from ns_envs.env import requested_clock
 from ns_envs.model.tables import certain_reward
 
-DECIMALS = 12  # returns that agree to this many decimals are one atom
+ROUNDING = 1e-12  # returns within this share of their rewards' summed sizes are one atom
+NEGLIGIBLE = 1e-30  # an episode is not followed further once it is this unlikely to go on
 MAX_BRANCHES = 5 * 10**6
 
 
@@ -38,7 +39,7 @@ class ReturnDistribution:
 def return_distribution(agent: Any, env: gym.Env, t: int = 0) -> ReturnDistribution:
     """The law of the discounted return of the episode that starts at time `t`. The agent is not changed."""
     mdp = model_of(env)
-    if mdp is None or is_continuing(mdp):
+    if mdp is None or mdp.setting == "continuing":
         raise ValueError(
             "A return needs episodes that end. Use ns_envs/Bridge-v0, or a model with terminal states or an "
             "episode_length."
@@ -51,39 +52,43 @@ def return_distribution(agent: Any, env: gym.Env, t: int = 0) -> ReturnDistribut
     agent.check_model(mdp)
     t = requested_clock(mdp, {"t": t}) or 0
     states = np.flatnonzero(mdp.start)
-    live = np.column_stack([states, np.zeros(len(states)), mdp.start[states]])
+    live = np.column_stack([states, np.zeros((len(states), 2)), mdp.start[states]])
     ended = []
     for step in range(steps_left(mdp, np.array(t))):
         live = _advance(agent, mdp, t + step, mdp.discount**step, live)
         over = mdp.terminal[live[:, 0].astype(int)]
         ended.append(live[over])
         live = live[~over]
-        if not len(live):
+        if live[:, -1].sum() < NEGLIGIBLE:
             break
-    return ReturnDistribution(*_merged(np.concatenate([*ended, live])[:, 1:]).T)
+    _, values, _, probabilities = _merged(np.concatenate([*ended, live]) * [0, 1, 1, 1]).T
+    return ReturnDistribution(values, probabilities)
 
 
 def _advance(agent: ModelAgent, mdp: NonStationaryMDP, t: int, weight: float, live: np.ndarray) -> np.ndarray:
-    """One step of the rows (state, return so far, probability)."""
+    """One step of the rows (state, return so far, summed sizes of its rewards, probability)."""
     states, starts = np.unique(live[:, 0].astype(int), return_index=True)
     parts, n_branches = [], 0
     for state, action, paths in zip(
         states, agent.actions(states, t), np.split(live, starts[1:]), strict=True
     ):
-        successor, reward, chance = _outcomes(mdp, t, state, action).T
+        successor, reward, size, chance = _outcomes(mdp, t, state, action).T
         n_branches += len(paths) * len(successor)
         if n_branches > MAX_BRANCHES:
             raise ValueError(
                 f"The episode has over {MAX_BRANCHES:,} distinct outcomes by t={t}. "
                 "Use shorter episodes, or sample the return with ns_agents.run(agent, env).returns."
             )
-        columns = np.broadcast_arrays(successor, paths[:, 1:2] + weight * reward, paths[:, 2:] * chance)
-        parts.append(np.stack(columns, axis=-1).reshape(-1, 3))
+        _, total, sizes, mass = paths.T[..., None]
+        columns = np.broadcast_arrays(
+            successor, total + weight * reward, sizes + weight * size, mass * chance
+        )
+        parts.append(np.stack(columns, axis=-1).reshape(-1, 4))
     return _merged(np.concatenate(parts))
 
 
 def _outcomes(mdp: NonStationaryMDP, t: int, state: int, action: int) -> np.ndarray:
-    """The rows (next state, reward, probability) of one step."""
+    """The rows (next state, reward, its size, probability) of one step."""
     first, block = mdp.block_around(t)
     (tables, frames), frame = block, t - first
     parts = []
@@ -98,13 +103,14 @@ def _outcomes(mdp: NonStationaryMDP, t: int, state: int, action: int) -> np.ndar
     if mdp.reward_noise:
         successor, chance = np.tile(successor, 2), np.append(chance * reward, chance * (1 - reward))
         reward = np.repeat([1.0, 0.0], len(reward))
-    return _merged(np.column_stack([successor, reward, chance]))
+    return _merged(np.column_stack([successor, reward, np.abs(reward), chance]))
 
 
 def _merged(rows: np.ndarray) -> np.ndarray:
-    """Sorted, with the probabilities (the last column) of rows that are otherwise equal summed."""
+    """Sorted, with one row for each state and return."""
     rows = rows[rows[:, -1] > 0]
-    keys = rows[:, :-1].round(DECIMALS)
-    order = np.lexsort(keys.T[::-1])
-    starts = np.flatnonzero(changed(keys[order]))
-    return np.column_stack([rows[order[starts], :-1], np.add.reduceat(rows[order, -1], starts)])
+    state, total, size, chance = rows[np.lexsort((rows[:, 1], rows[:, 0]))].T
+    new = changed(state)
+    new[1:] |= np.diff(total) > ROUNDING * np.maximum(size[1:], size[:-1])
+    starts = np.flatnonzero(new)
+    return np.column_stack([state[starts], total[starts], size[starts], np.add.reduceat(chance, starts)])

@@ -8,13 +8,13 @@ import gymnasium as gym
 
 from ns_agents.core.agent import Tunable
 from ns_agents.parts.exp3p import TUNER_CONSTANTS, draw_arm, new_tuner, reward_arm
-from ns_agents.ucrl.learner import whole_steps
-from ns_agents.ucrl.optimism import OptimisticAgent, Phase
-from ns_agents.ucrl.sw_ucrl2_cw import longest_window, widened_phase
+from ns_agents.ucrl.counts import clear
+from ns_agents.ucrl.learner import ModelBasedAgent, whole_steps
+from ns_agents.ucrl.sw_ucrl2_cw import SWUCRL2CW, checked_delta, longest_window, new_memory, start_epoch
 from ns_envs import checks
 
 
-class BORL(OptimisticAgent):
+class BORL(ModelBasedAgent):
     """Runs a fresh SWUCRL2-CW in each block of H steps, with a window and a widening drawn by EXP3.P.
 
     Args:
@@ -22,11 +22,14 @@ class BORL(OptimisticAgent):
         windows: The windows to choose from. The paper has H^(j / m) for j = 0..m, with m = floor(ln H).
         widenings: Likewise. The paper has S^(1/3) A^(1/4) Phi^(k / m) for k = 0..m, with Phi = 1 / (2 sqrt T)
             and m = floor(ln(1 / Phi)); `widening_scale` multiplies them.
+        delta: The confidence parameter; by default 1 / T.
 
     A horizon has too few blocks to try the paper's arms once each, so the default keeps the three longest
     windows and the two smallest widenings. `arms` lists the (window, widening) pairs; `tuner` is the bandit.
     """
 
+    has_paper_preset = True
+    kernels = SWUCRL2CW.kernels
     tunable = {
         "reward_radius": Tunable(0.00069, 0.0001, 1.0),
         "transition_radius": Tunable(0.0019, 1e-5, 1.0),
@@ -44,6 +47,7 @@ class BORL(OptimisticAgent):
         block_length: int | None = None,
         windows: Any = None,
         widenings: Any = None,
+        delta: float | None = None,
         **common: Any,
     ) -> None:
         super().__init__(env, seed, **common)
@@ -61,17 +65,19 @@ class BORL(OptimisticAgent):
         self.arms = list(itertools.product(windows, widenings))
         self.tuner = new_tuner(len(self.arms), math.ceil(T / H), self.constants, self.paper, self.generator)
         self._block_start = 0
-        self.begin(max(windows))
+        self.delta = checked_delta(delta, T)
+        self.memory = new_memory(self, max(windows), 0.0, self.delta)
+        self.upkeep()
 
-    def usual_delta(self) -> float:
-        return 1 / self.horizon
-
-    def next_phase(self, t: int) -> Phase:
+    def start_phase(self, t: int) -> int:
         if t > 0:
             reward_arm(self.tuner, self.memory.learner.now["phase_reward"][0] / (t - self._block_start))
         self._block_start = t
         window, widening = self.arms[draw_arm(self.tuner)]
-        return widened_phase(self, window, widening)._replace(length=self.block_length)
+        self.memory = self.memory._replace(window=window, widening=widening)
+        clear(self.memory.learner.counts, window)
+        start_epoch(self.memory)
+        return self.block_length
 
 
 def _powers(last: float) -> list[float]:

@@ -18,7 +18,9 @@ MAX_SWEEPS = 1000
 DAMPING = 0.8  # u moves this share of the way to Tu; the whole way never settles on a periodic model
 
 
-class Solver(NamedTuple):
+class ValueIteration(NamedTuple):
+    """The extended MDP's rewards and radii, and the values and policy found for it."""
+
     reward: np.ndarray  # by pair, set by the caller, as is the radius
     radius: np.ndarray
     ended_reward: float  # what each step left after a termination is worth
@@ -29,28 +31,28 @@ class Solver(NamedTuple):
     now: np.ndarray
 
 
-def new_solver(
+def new_value_iteration(
     n_states: int, n_actions: int, episode_length: int, ended_reward: float, generator: np.random.Generator
-) -> Solver:
+) -> ValueIteration:
     reward, radius, priority = np.zeros((3, n_states * n_actions))
     values, backed_up = np.zeros((2, n_states + 1))
     actions = np.zeros((min(episode_length, MAX_SWEEPS), n_states), np.int32)
     now = scalars(rng=np.uint64, depth=np.int64, gain=float)
     now["rng"] = stream_from(generator)
-    return Solver(reward, radius, ended_reward, values, backed_up, priority, actions, now)
+    return ValueIteration(reward, radius, ended_reward, values, backed_up, priority, actions, now)
 
 
 @kernel
-def solve(solver: Solver, rows: Rows, accuracy: float, max_sweeps: int, episodic: bool) -> int:
+def iterate(evi: ValueIteration, rows: Rows, accuracy: float, max_sweeps: int, episodic: bool) -> int:
     """Set `actions` and the gain, and count the sweeps.
 
     A continuing task starts from the last call's values. An episodic one is solved by backward induction.
     """
-    now, values, backed_up = solver.now[0], solver.values, solver.backed_up
+    now, values, backed_up = evi.now[0], evi.values, evi.backed_up
     n_states = len(values) - 1
     n_values = n_states + episodic
-    for pair in range(len(solver.priority)):
-        solver.priority[pair] = uniform(now)
+    for pair in range(len(evi.priority)):
+        evi.priority[pair] = uniform(now)
     if episodic:
         for state in range(n_values):
             values[state] = 0.0
@@ -58,8 +60,8 @@ def solve(solver: Solver, rows: Rows, accuracy: float, max_sweeps: int, episodic
     sweeps = 0
     while sweeps < max_sweeps:
         now.depth = sweeps + 1 if episodic else 1
-        _sweep(solver, rows, n_values, solver.actions[now.depth - 1])
-        backed_up[n_states] = values[n_states] + solver.ended_reward
+        _sweep(evi, rows, n_values, evi.actions[now.depth - 1])
+        backed_up[n_states] = values[n_states] + evi.ended_reward
         sweeps += 1
         least, most = math.inf, -math.inf
         for state in range(n_values):
@@ -75,24 +77,24 @@ def solve(solver: Solver, rows: Rows, accuracy: float, max_sweeps: int, episodic
 
 
 @hot
-def _sweep(solver: Solver, rows: Rows, n_values: int, actions: np.ndarray) -> None:
+def _sweep(evi: ValueIteration, rows: Rows, n_values: int, actions: np.ndarray) -> None:
     top = -math.inf
     for state in range(n_values):
-        top = max(top, solver.values[state])
-    n_actions = len(solver.reward) // len(actions)
+        top = max(top, evi.values[state])
+    n_actions = len(evi.reward) // len(actions)
     for state in range(len(actions)):
         best, chosen = -math.inf, state * n_actions
         action = int(actions[state])  # the last choice goes first, so that the test below skips more
         for _ in range(n_actions):
             pair = state * n_actions + action
             action = action + 1 if action + 1 < n_actions else 0
-            if solver.reward[pair] + top < best:
+            if evi.reward[pair] + top < best:
                 continue
-            future = best_expectation(rows, pair, solver.radius[pair], solver.values, top)
-            value = solver.reward[pair] + future
-            if value > best or (value == best and solver.priority[pair] > solver.priority[chosen]):
+            future = best_expectation(rows, pair, evi.radius[pair], evi.values, top)
+            value = evi.reward[pair] + future
+            if value > best or (value == best and evi.priority[pair] > evi.priority[chosen]):
                 best, chosen = value, pair
-        solver.backed_up[state], actions[state] = best, chosen - state * n_actions
+        evi.backed_up[state], actions[state] = best, chosen - state * n_actions
 
 
 @hot

@@ -20,7 +20,7 @@ from ns_agents.ucrl.counts import (
     new_counts,
     steps_with_room,
 )
-from ns_agents.ucrl.evi import MAX_SWEEPS, Solver, new_solver, solve
+from ns_agents.ucrl.evi import MAX_SWEEPS, ValueIteration, iterate, new_value_iteration
 from ns_envs import checks
 from ns_envs.kernels.jit import hot, scalars
 
@@ -31,8 +31,9 @@ WORK_PER_CALL = 1e8  # pairs and counts swept in one call into compiled code, so
 
 class Learner(NamedTuple):
     counts: Counts
-    solver: Solver
+    evi: ValueIteration
     plays_left: np.ndarray  # by pair, in this epoch
+    n_states: int
     n_actions: int
     episode_length: int
     skips_clock: bool  # whether a termination uses up the rest of the episode's steps
@@ -46,7 +47,7 @@ def act(memory: Any, state: int, t: int) -> int:
 
 
 @hot
-def learn(
+def record_step(
     learner: Learner,
     state: int,
     action: int,
@@ -54,8 +55,8 @@ def learn(
     next_state: int,
     terminated: bool,
     truncated: bool,
-) -> bool:
-    """Count one step, and say whether the epoch is over."""
+) -> None:
+    """Count one step, and advance the clocks and the allowance of sweeps."""
     now, pair = learner.now[0], state * learner.n_actions + action
     count_step(learner.counts, pair, reward, learner.counts.n_outcomes - 1 if terminated else next_state)
     learner.plays_left[pair] -= 1
@@ -69,35 +70,56 @@ def learn(
         now.episodic, now.deadline, now.steps_to_go = True, 0, 0
     if terminated and learner.skips_clock:
         now.clock += now.steps_to_go
-        now.phase_reward += now.steps_to_go * learner.solver.ended_reward
+        now.phase_reward += now.steps_to_go * learner.evi.ended_reward
     if terminated or truncated or now.steps_to_go == 0:
         now.steps_to_go = learner.episode_length
         now.sweeps_left += now.episodic * learner.episode_length
 
-    if terminated or truncated:  # the next state is not known yet
+
+@hot
+def epoch_is_over(learner: Learner, state: int, ended: bool) -> bool:
+    """Whether the deadline has come or the next pair has no plays left, and a sweep can be afforded."""
+    now = learner.now[0]
+    if ended:  # the next state is not known yet
         spent = now.some_pair_spent
     else:
-        spent = learner.plays_left[next_state * learner.n_actions + _planned_action(learner, next_state)] <= 0
+        spent = learner.plays_left[state * learner.n_actions + _planned_action(learner, state)] <= 0
     return (spent or now.tau >= now.deadline) and now.sweeps_left >= 1
 
 
 @hot
-def start_epoch(learner: Learner, rows: Rows, deadline: int) -> None:
-    """Plan on `rows`, with the solver's rewards and radii, for an epoch that ends by step `deadline`."""
+def set_confidence_regions(learner: Learner, pair: int, rad_r: float, rad_p: float) -> None:
+    """Give a pair its highest plausible reward, and its row's L1 radius. An unvisited one may be anything."""
+    counts, evi, visits = learner.counts, learner.evi, learner.counts.rows.total[pair]
+    if visits > 0:
+        evi.reward[pair], evi.radius[pair] = min(1.0, counts.reward_sum[pair] / visits + rad_r), rad_p
+    else:
+        evi.reward[pair], evi.radius[pair] = 1.0, 2.0
+
+
+@hot
+def extended_value_iteration(learner: Learner, rows: Rows, accuracy: float) -> None:
+    """Find the policy for the regions around `rows`, within the allowance of sweeps."""
     now = learner.now[0]
     now.sweeps_left = min(now.sweeps_left, MAX_SWEEPS)
-    max_sweeps = len(learner.solver.actions) if now.episodic else max(int(now.sweeps_left), 1)
-    now.sweeps_left -= solve(learner.solver, rows, now.tau**-0.5, max_sweeps, now.episodic)
+    max_sweeps = len(learner.evi.actions) if now.episodic else max(int(now.sweeps_left), 1)
+    now.sweeps_left -= iterate(learner.evi, rows, accuracy, max_sweeps, now.episodic)
+
+
+@hot
+def hold_policy(learner: Learner, until: int) -> None:
+    """Begin an epoch that ends by step `until`, in which a pair counted N times has max(1, N) plays."""
+    now = learner.now[0]
     for pair in range(len(learner.plays_left)):
         learner.plays_left[pair] = max(1.0, learner.counts.rows.total[pair])
-    now.deadline, now.some_pair_spent = deadline, False
+    now.deadline, now.some_pair_spent = until, False
     now.epochs += 1
 
 
 @hot
 def _planned_action(learner: Learner, state: Any) -> Any:
-    row = min(learner.now[0]["steps_to_go"], learner.solver.now[0]["depth"]) - 1
-    return learner.solver.actions[row, state]
+    row = min(learner.now[0]["steps_to_go"], learner.evi.now[0]["depth"]) - 1
+    return learner.evi.actions[row, state]
 
 
 class ModelBasedAgent(CompiledAgent):
@@ -137,15 +159,13 @@ class ModelBasedAgent(CompiledAgent):
             some_pair_spent=np.bool_,
             episodic=np.bool_,
         )
-        now["steps_to_go"], now["sweeps_left"], now["episodic"] = (
-            length,
-            MAX_SWEEPS,
-            bool(self.episode_length),
-        )
+        now["steps_to_go"], now["sweeps_left"] = length, MAX_SWEEPS
+        now["episodic"] = bool(self.episode_length)
         return Learner(
             new_counts(n_pairs, self.n_states + 1, longest_window),
-            new_solver(self.n_states, self.n_actions, length, -offset * scale, self.generator),
+            new_value_iteration(self.n_states, self.n_actions, length, -offset * scale, self.generator),
             np.zeros(n_pairs),
+            self.n_states,
             self.n_actions,
             length,
             bool(self.episode_length),
@@ -163,7 +183,7 @@ class ModelBasedAgent(CompiledAgent):
         t = int(learner.now["clock"][0])
         if t >= self._phase_end:
             learner.now["tau"] = 1
-            learner.solver.values.fill(0)
+            learner.evi.values.fill(0)
             self._phase_end = t + self.start_phase(t)
             learner.now["phase_reward"] = 0
         if steps_with_room(learner.counts) < SPARE_STEPS:

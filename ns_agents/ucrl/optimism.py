@@ -11,7 +11,17 @@ import gymnasium as gym
 
 from ns_agents.core.compiled import compile_agent
 from ns_agents.ucrl.counts import apply_discount, clear
-from ns_agents.ucrl.learner import FOREVER, Learner, ModelBasedAgent, act, learn, start_epoch
+from ns_agents.ucrl.learner import (
+    FOREVER,
+    Learner,
+    ModelBasedAgent,
+    act,
+    epoch_is_over,
+    extended_value_iteration,
+    hold_policy,
+    record_step,
+    set_confidence_regions,
+)
 from ns_envs import checks
 from ns_envs.kernels.jit import hot, kernel
 
@@ -32,7 +42,6 @@ class Phase(NamedTuple):
     window: int = 0  # 0 keeps every step
     memory: float = math.inf  # a step weighs exp(-age / memory)
     longest_epoch: int = FOREVER
-    aligned: bool = False  # whether epochs end at the multiples of `longest_epoch`
 
 
 class OptimistMemory(NamedTuple):
@@ -50,27 +59,24 @@ def observe(
     terminated: bool,
     truncated: bool,
 ) -> None:
-    if learn(memory.learner, state, action, reward, next_state, terminated, truncated):
-        replan(memory)
+    record_step(memory.learner, state, action, reward, next_state, terminated, truncated)
+    if epoch_is_over(memory.learner, next_state, terminated or truncated):
+        start_epoch(memory)
 
 
 @kernel
-def replan(memory: OptimistMemory) -> None:
+def start_epoch(memory: OptimistMemory) -> None:
     learner, phase = memory
-    counts, solver, tau = learner.counts, learner.solver, learner.now[0].tau
-    apply_discount(counts)
+    estimates, tau = learner.counts.rows, learner.now[0].tau
+    apply_discount(learner.counts)
     reward_radius = _at_one_visit(phase.reward, tau)
     transition_radius = _at_one_visit(phase.transition, tau)
-    for pair, visits in enumerate(counts.rows.total):
-        if visits > 0:
-            shrink = 1 / math.sqrt(visits)
-            highest = counts.reward_sum[pair] / visits + phase.reward.widening + reward_radius * shrink
-            solver.reward[pair] = min(1.0, highest)
-            solver.radius[pair] = phase.transition.widening + transition_radius * shrink
-        else:
-            solver.reward[pair], solver.radius[pair] = 1.0, 2.0
-    start = tau - tau % phase.longest_epoch if phase.aligned else tau
-    start_epoch(learner, counts.rows, start + phase.longest_epoch)
+    for pair, visits in enumerate(estimates.total):
+        shrink = 1 / math.sqrt(visits) if visits > 0 else 1.0
+        rad_r = phase.reward.widening + reward_radius * shrink
+        set_confidence_regions(learner, pair, rad_r, phase.transition.widening + transition_radius * shrink)
+    extended_value_iteration(learner, estimates, accuracy=tau**-0.5)
+    hold_policy(learner, until=tau + phase.longest_epoch)
 
 
 @hot
@@ -91,10 +97,7 @@ class OptimisticAgent(ModelBasedAgent):
 
     def __init__(self, env: gym.Env, seed: int = 0, *, delta: float | None = None, **common: Any) -> None:
         super().__init__(env, seed, **common)
-        self.delta = self.usual_delta() if delta is None else checks.number("delta", delta, 0, 1, above=True)
-
-    def usual_delta(self) -> float:
-        return 0.05
+        self.delta = 0.05 if delta is None else checks.number("delta", delta, 0, 1, above=True)
 
     @abc.abstractmethod
     def next_phase(self, t: int) -> Phase:
@@ -113,7 +116,7 @@ class OptimisticAgent(ModelBasedAgent):
         )
         self.memory = self.memory._replace(phase=phase)
         clear(self.memory.learner.counts, phase.window, phase.memory)
-        replan(self.memory)
+        start_epoch(self.memory)
         return phase.length
 
 

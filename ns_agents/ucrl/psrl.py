@@ -23,9 +23,11 @@ from ns_agents.ucrl.learner import (
     Learner,
     ModelBasedAgent,
     act,
-    learn,
+    epoch_is_over,
+    extended_value_iteration,
+    hold_policy,
     memory_length,
-    start_epoch,
+    record_step,
     whole_steps,
 )
 from ns_envs.kernels.jit import Record, hot, kernel
@@ -54,7 +56,8 @@ def observe(
     terminated: bool,
     truncated: bool,
 ) -> None:
-    due = learn(memory.learner, state, action, reward, next_state, terminated, truncated)
+    record_step(memory.learner, state, action, reward, next_state, terminated, truncated)
+    due = epoch_is_over(memory.learner, next_state, terminated or truncated)
     if due and memory.learner.now[0].sweeps_left >= 2 * DRAW_COST:
         resample(memory)
 
@@ -62,15 +65,16 @@ def observe(
 @kernel
 def resample(memory: PSRLMemory) -> None:
     learner = memory.learner
-    counts, noise = learner.counts, learner.solver.now[0]
+    counts, noise, tau = learner.counts, learner.evi.now[0], learner.now[0].tau
     apply_discount(counts)
     for pair, visits in enumerate(counts.rows.total):
         weight = visits + memory.prior_weight
         mean = (counts.reward_sum[pair] + memory.prior_weight * memory.prior_reward) / weight
-        learner.solver.reward[pair] = mean + memory.reward_spread / math.sqrt(weight) * _normal(noise)
+        learner.evi.reward[pair] = mean + memory.reward_spread / math.sqrt(weight) * _normal(noise)
     rows = draw_rows(counts, memory.prior_weight, memory.transition_spread, noise)
     learner.now[0].sweeps_left -= DRAW_COST
-    start_epoch(learner, rows, learner.now[0].tau + memory.longest_epoch)
+    extended_value_iteration(learner, rows, accuracy=tau**-0.5)
+    hold_policy(learner, until=tau + memory.longest_epoch)
 
 
 @kernel

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy.optimize import linprog
 
 import ns_agents
+from literal_rats import literal_rats, lowest_by_closed_form, lowest_by_linear_program
 from ns_agents.planning.adversary import Ball, closed_form_loss, exact_loss
 from ns_agents.reference import oracle
 from ns_envs import NonStationaryMDP, solve_average_reward
@@ -25,19 +25,6 @@ def random_rows(rng, *shape):
     rows = rng.random(shape) * (rng.random(shape) < 0.6)
     rows[..., 0] += 0.05
     return rows / rows.sum(axis=-1, keepdims=True)
-
-
-def lowest_by_linear_program(mass, value, distance, radius, allowed):
-    n = len(mass)
-    bounds = [(0, None if allowed[k] or i == k else 0) for i in range(n) for k in range(n)]
-    leaving = np.kron(np.eye(n), np.ones(n))
-    return linprog(np.tile(value, n), [distance.ravel()], [radius], leaving, mass, bounds).fun
-
-
-def lowest_by_closed_form(mass, value, distance, radius, allowed):
-    worst = np.argmin(np.where(allowed, value, np.inf))
-    share = min(1, radius / max(mass @ distance[worst], 1e-300))
-    return min(mass @ value, (1 - share) * mass @ value + share * value[worst])
 
 
 def lowest_by_kernel(mass, value, distance, radius, allowed):
@@ -96,39 +83,40 @@ def test_planners_equal_a_literal_tree(seed, name, backup, adversary, task):
     gamma = 0.8 if task == "ends" else 1
 
     def left(t0):
-        return length - t0 % length if task == "episodic" else horizon - t0 if future else np.inf
+        return length - t0 % length if task == "episodic" else horizon - t0
 
-    @functools.cache
     def leaves(t0):
         t = t0 + depth * future
         if task == "continuing":
             bias = solve_average_reward(mdp.P(t), mdp.r(t)).bias
             return bias - bias[0]
         values = np.zeros(S)
-        for _ in range(left(t0) - depth if task == "episodic" else 0):
-            values = (mdp.r(t) + mdp.P(t) @ values).max(axis=1) * ~mdp.terminal
+        for _ in range(left(t0) - depth):
+            values = (mdp.r(t) + gamma * mdp.P(t) @ values).max(axis=1) * ~mdp.terminal
         return values
 
-    def value(t0, level, state):
-        if mdp.terminal[state] or level == left(t0):
-            return 0.0
-        return leaves(t0)[state] if level == depth else max(q(t0, level, state, a) for a in range(A))
+    def model(t0, j):
+        t = mdp.model_times(t0 + j * future)
+        return P[t], paid[t]
 
-    def q(t0, level, state, action):
-        t = mdp.model_times(t0 + level * future)
-        mass, pay = P[t, state, action], paid[t, state, action]
-        children = gamma * np.array([value(t0, level + 1, child) for child in range(S)])
-        if backup == "published":
-            certain, children = mass @ pay, children + gamma * pay * mdp.terminal * (level + 1 < depth)
-        else:
-            certain, children = 0, children + pay
-        if not robust:
-            return certain + mass @ children
-        return certain + lowest(mass, children, mdp.metric, 0.15 * level, allowed[state]) - 0.1 * level
-
+    stops_in_time = future or task == "episodic" or (task == "ends" and not robust)
     # Times come in any order, so that nothing stale can be reused unnoticed.
     for t0, state in zip(rng.integers(horizon, size=5), rng.integers(S - 1, size=5), strict=True):
-        expected = [q(t0, 0, state, action) for action in range(A)]
+        expected = literal_rats(
+            state,
+            functools.partial(model, t0),
+            leaves(t0),
+            terminal=mdp.terminal,
+            metric=mdp.metric,
+            successors=allowed,
+            discount=gamma,
+            depth=depth,
+            lipschitz_p=robust.get("lipschitz_p", 0),
+            lipschitz_r=robust.get("lipschitz_r", 0),
+            lowest=lowest if robust else lowest_by_kernel,
+            published_backup=backup == "published",
+            steps_left=left(t0) if stops_in_time else np.inf,
+        )
         np.testing.assert_allclose(agent.action_values(state, t0), expected, rtol=0, atol=1e-6)
 
 

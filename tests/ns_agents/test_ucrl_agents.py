@@ -6,6 +6,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
+import literal_sw_ucrl2_cw as literal
 import ns_agents
 from ns_agents.ucrl import counts as estimator
 from ns_agents.ucrl.psrl import draw_rows
@@ -32,19 +33,13 @@ def shrunk(name, env, preset="paper", **params):
     return ns_agents.make(name, env, preset=preset, delta=DELTA, **params)
 
 
-def optimistic_gain(p_hat, reward, radius, allowed):
-    """Figure 2 of Jaksch et al., over the allowed actions."""
-    u = np.zeros(S)
-    for _ in range(3000):
-        p, order = p_hat.copy(), np.argsort(u)
-        p[..., order[-1]] = np.minimum(1, p[..., order[-1]] + radius / 2)
-        for worst in order[:-1]:
-            p[..., worst] = np.maximum(0, p[..., worst] - (p.sum(axis=-1) - 1))
-        change = np.where(allowed, reward + p @ u, -np.inf).max(axis=1) - u
-        if np.ptp(change) < 1e-4:
-            break
-        u += change / 2
-    return change.min()
+def check_plan(agent, regions, accuracy):
+    """The agent has the same regions, and a policy that is good enough in them."""
+    assert agent.memory.learner.evi.reward == pytest.approx(regions.reward.ravel())
+    assert agent.memory.learner.evi.radius == pytest.approx(regions.radius.ravel())
+    only_its_own = regions._replace(reward=np.where(agent.policy() > 0, regions.reward, -np.inf))
+    attained, best = (literal.extended_value_iteration(each, 1e-4)[0] for each in (only_its_own, regions))
+    assert attained >= best - accuracy
 
 
 def follow(agent, env, radii, weights=np.ones_like, restarts=(), must_stop=lambda tau, began: False):
@@ -62,21 +57,9 @@ def follow(agent, env, radii, weights=np.ones_like, restarts=(), must_stop=lambd
         if tau == 1 or played[state, action] >= max(1, N[state, action]) or must_stop(tau, began):
             assert agent.epochs > epochs
             began, epochs, played, policy = tau, agent.epochs, np.zeros((S, A)), agent.policy()
-            moves, paid = np.zeros((S, A, S)), np.zeros((S, A))
-            for weight, (s, a, r, s_next) in zip(
-                weights(np.arange(len(history))), history[::-1], strict=True
-            ):
-                moves[s, a, s_next] += weight
-                paid[s, a] += weight * r
-            N = moves.sum(axis=-1)
-            divisor = np.where(N > 0, N, 1)
-            radius_r, radius_p = radii(divisor, tau, t0)
-            reward = np.where(N > 0, np.minimum(1, paid / divisor + radius_r), 1)
-            radius = np.where(N > 0, radius_p, 2)
-            assert agent.memory.learner.solver.reward == pytest.approx(reward.ravel())
-            assert agent.memory.learner.solver.radius == pytest.approx(radius.ravel())
-            model = moves / divisor[..., None], reward, radius
-            assert optimistic_gain(*model, policy > 0) >= optimistic_gain(*model, True) - tau**-0.5
+            N, r_hat, p_hat = literal.estimates(history, weights(np.arange(len(history)))[::-1], (S, A))
+            rad_r, rad_p = radii(np.where(N > 0, N, 1), tau, t0)
+            check_plan(agent, literal.confidence_regions(N, r_hat, p_hat, rad_r, rad_p), tau**-0.5)
         assert agent.epochs == epochs
         action = agent.act(state)
         assert policy[state, action] == 1
@@ -95,8 +78,8 @@ def ucrl2_radii(N, tau, t0, delta=DELTA):
 
 
 def widened_radii(N, eta):
-    L = log(S * A * T / DELTA)
-    return SHRINK * 2 * np.sqrt(2 * L / N), SHRINK * 2 * np.sqrt(2 * S * L / N) + eta
+    rad_r, rad_p = literal.confidence_radii(N, T, DELTA)
+    return SHRINK * rad_r, SHRINK * rad_p + eta
 
 
 def test_ucrl2(env):
@@ -131,10 +114,30 @@ def test_sw_ucrl2_cw(env):
     budget = env.unwrapped.mdp.variation_budget()
     W = int(3 * S ** (2 / 3) * sqrt(A * T) / sqrt(budget.reward + budget.transition + 1))
     eta = sqrt((budget.transition + 1) * W / T)
-    agent = shrunk("sw-ucrl2-cw", env)
-    follow(
-        agent, env, lambda N, *_: widened_radii(N, eta), lambda age: age < W, (), lambda tau, _: tau % W == 0
-    )
+    agent, accuracies = shrunk("sw-ucrl2-cw", env), []
+
+    def plan(regions, accuracy):  # many policies are good enough, so the loop is given the agent's
+        check_plan(agent, regions, accuracy)
+        accuracies.append(accuracy)
+        return None, agent.policy().argmax(axis=1)
+
+    def step(state, action):
+        assert (agent.act(state), agent.epochs) == (action, len(accuracies))
+        next_state, reward, *_ = env.step(action)
+        agent.observe(state, action, reward, next_state)
+        return next_state, reward
+
+    settings = {"window": W, "widening": eta, "delta": DELTA, "radius_factor": SHRINK}
+    assert len(literal.literal_sw_ucrl2_cw(step, env.reset(seed=0)[0], (S, A), T, **settings, plan=plan)) == T
+
+
+def test_the_literal_loop_earns_what_the_agent_earns(env):
+    agent = shrunk("sw-ucrl2-cw", env, window=200, widening=0.01)
+    settings = {"window": 200, "widening": 0.01, "delta": DELTA, "radius_factor": SHRINK}
+    start, _ = env.reset(seed=0)
+    steps = literal.literal_sw_ucrl2_cw(lambda _, action: env.step(action)[:2], start, (S, A), T, **settings)
+    ours, random = (ns_agents.run(each, env).rewards.sum() for each in (agent, ns_agents.make("random", env)))
+    assert abs(sum(reward for _, _, reward, _ in steps) - ours) < 0.2 * (ours - random)
 
 
 def test_var_ucrl2(env):
@@ -247,7 +250,7 @@ def test_psrl_draws_rewards_from_the_discounted_posterior():
     agent, draws = ns_agents.make("psrl", env, memory=3, epoch_scale=0.1, sweeps_per_step=100, **prior), []
     for _ in range(10_000):
         agent.observe(0, 0, 0.25, 0)
-        draws.append(agent.memory.learner.solver.reward[0])
+        draws.append(agent.memory.learner.evi.reward[0])
     N = 1 / (1 - np.exp(-1 / 3))
     assert np.mean(draws) == pytest.approx((0.25 * N + 2) / (N + 2), abs=0.01)
     assert np.std(draws) == pytest.approx(0.5 / sqrt(N + 2), rel=0.03)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy.optimize import linprog
 
 from ns_agents.ucrl import counts as estimator
-from ns_agents.ucrl.evi import MAX_SWEEPS, best_expectation, new_solver, solve
+from ns_agents.ucrl.evi import MAX_SWEEPS, best_expectation, iterate, new_value_iteration
 
 
 def counts_of(table):
@@ -28,10 +28,10 @@ def dense(counts):
 
 def solved(table, rewards, episode_length=None, ended_reward=0.0, seed=0):
     rewards = np.array(rewards)
-    solver = new_solver(*rewards.shape, episode_length or 1, ended_reward, np.random.default_rng(seed))
-    solver.reward[:] = rewards.ravel()
+    evi = new_value_iteration(*rewards.shape, episode_length or 1, ended_reward, np.random.default_rng(seed))
+    evi.reward[:] = rewards.ravel()
     rows = counts_of(np.array(table)).rows
-    return solver, solve(solver, rows, 1e-9, episode_length or MAX_SWEEPS, bool(episode_length))
+    return evi, iterate(evi, rows, 1e-9, episode_length or MAX_SWEEPS, bool(episode_length))
 
 
 @given(st.integers(0, 999), st.integers(1, 12), st.floats(0, 2.5))
@@ -56,15 +56,15 @@ def test_the_inner_step_equals_a_linear_program(seed, n, radius):
 @pytest.mark.parametrize("period", [2, 3, 6])
 def test_it_settles_on_a_cycle(period):
     table = np.eye(period + 1, dtype=int)[(np.arange(period) + 1) % period]
-    solver, sweeps = solved(table, np.eye(period)[:, :1])
+    evi, sweeps = solved(table, np.eye(period)[:, :1])
     assert sweeps < MAX_SWEEPS
-    assert solver.now["gain"][0] == pytest.approx(1 / period)
+    assert evi.now["gain"][0] == pytest.approx(1 / period)
 
 
 def test_it_stops_on_two_absorbing_states():
-    solver, sweeps = solved([[1, 0, 0], [0, 1, 0]], [[0.0], [1.0]])
+    evi, sweeps = solved([[1, 0, 0], [0, 1, 0]], [[0.0], [1.0]])
     assert sweeps == MAX_SWEEPS
-    assert np.isfinite(solver.values).all()
+    assert np.isfinite(evi.values).all()
 
 
 def test_equal_actions_are_chosen_evenly():
@@ -74,9 +74,9 @@ def test_equal_actions_are_chosen_evenly():
 
 def test_an_episodic_plan_depends_on_the_steps_to_go():
     # Waiting pays 0.1 a step; cashing in pays 1 and terminates, so it is for the last step.
-    solver, _ = solved([[1, 0], [0, 1]], [[0.1, 1.0]], episode_length=3)
-    assert solver.actions[:, 0].tolist() == [1, 0, 0]
-    assert solver.values[0] == pytest.approx(1.2)
+    evi, _ = solved([[1, 0], [0, 1]], [[0.1, 1.0]], episode_length=3)
+    assert evi.actions[:, 0].tolist() == [1, 0, 0]
+    assert evi.values[0] == pytest.approx(1.2)
 
 
 @given(st.integers(0, 999), st.sampled_from([(0, np.inf), (1, np.inf), (37, np.inf), (0, 1.0), (0, 40.0)]))

@@ -11,7 +11,7 @@ import pandas as pd
 
 import ns_agents
 from ns_agents.ucrl.evi import best_expectation
-from ns_agents.ucrl.optimism import replan
+from ns_agents.ucrl.sw_ucrl2_cw import start_epoch
 from ns_bench.output import terminal
 from ns_bench.reproduce.claims import Claim, mean_of, plot, show_claims
 from ns_bench.results.stats import Estimate
@@ -69,8 +69,8 @@ def estimated_diameters(window: int) -> Diameters:
         crosses = action != quarter % 2
         agent.observe(state, action, 0.0, state ^ crosses)
         state ^= crosses
-    replan(agent.memory)
-    rows, radius = agent.memory.learner.counts.rows, agent.memory.learner.solver.radius
+    start_epoch(agent.memory)
+    rows, radius = agent.memory.learner.counts.rows, agent.memory.learner.evi.radius
 
     def least_diameter(radii: np.ndarray) -> float:
         other_state = np.eye(2)[[1, 1, 0, 0]]
