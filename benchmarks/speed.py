@@ -12,7 +12,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from timing.markdown import Table, Target, target_table, with_results
+from timing.findings import Table, Target, target_table, with_results
 from timing.stopwatch import ALL_CORES, Setup
 
 # Imported once the process is pinned, so that no library starts a thread for each core.

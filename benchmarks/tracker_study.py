@@ -15,6 +15,7 @@ import pandas as pd
 
 import ns_bench
 from ns_agents.tracker.agent import PARTS
+from ns_bench.output.tables import markdown
 
 PUBLISHED = [
     "discounted-ucrl2",
@@ -76,25 +77,34 @@ def compare(out: Path, workers: int | None) -> None:
         regret = excess_regret(ns_bench.run(envs=envs, agents=agents, out=out, workers=workers, report=False))
         others = regret.drop(columns="tracker")
         ratio = regret["tracker"] / others.min(axis=1)
-        print(f"\n| Task ({group}) | `tracker` | Best rival | Its regret | Ratio |\n|---|---|---|---|---|")
-        for env, row in others.iterrows():
-            rival = str(row.idxmin()).removesuffix(" (tuned per task)")
-            name = str(env).removeprefix("ns_envs/").replace("-v0", "")
-            print(
-                f"| {name} | {regret['tracker'][env]:.1%} | `{rival}` | {row.min():.1%} | {ratio[env]:.2f} |"
-            )
-        print(f"| Geometric mean | | | | **{geometric_mean(ratio):.2f}** |")
+        columns = {
+            f"Task ({group})": regret.index.map(short_name),
+            "tracker": regret["tracker"].map("{:.1%}".format),
+            "Best rival": others.idxmin(axis=1).str.removesuffix(" (tuned per task)"),
+            "Its regret": others.min(axis=1).map("{:.1%}".format),
+            "Ratio": ratio.map("{:.2f}".format),
+        }
+        cells = pd.DataFrame(columns)
+        cells.loc["mean"] = ["Geometric mean", "", "", "", f"{geometric_mean(ratio):.2f}"]
+        print(markdown(cells))
 
 
 def ablate(out: Path, workers: int | None) -> None:
     agents = ["tracker", *({"name": "tracker", "params": {"without": part}, "label": part} for part in PARTS)]
     runs = ns_bench.run(envs=CHANGING + UNSEEN, agents=agents, out=out, workers=workers, report=False)
     regret = excess_regret(runs)
-    print("\n| `without=` | Regret, over the whole agent's | At worst | On |\n|---|---|---|---|")
-    for part in PARTS:
-        ratio = regret[part] / regret["tracker"]
-        name = str(ratio.idxmax()).removeprefix("ns_envs/").replace("-v0", "")
-        print(f"| `{part}` | {geometric_mean(ratio):.2f} | {ratio.max():.2f} | {name} |")
+    ratios = {part: regret[part] / regret["tracker"] for part in PARTS}
+    rows = [
+        (part, f"{geometric_mean(ratio):.2f}", f"{ratio.max():.2f}", short_name(ratio.idxmax()))
+        for part, ratio in ratios.items()
+    ]
+    print(
+        markdown(pd.DataFrame(rows, columns=["without=", "Regret, over the whole agent's", "At worst", "On"]))
+    )
+
+
+def short_name(env: str) -> str:
+    return env.removeprefix("ns_envs/").replace("-v0", "")
 
 
 def excess_regret(runs: pd.DataFrame) -> pd.DataFrame:

@@ -2,7 +2,7 @@ import pytest
 
 import speed
 from ns_envs.registration import FAMILIES
-from timing import markdown, solving, tasks
+from timing import findings, solving, tasks
 
 
 @pytest.mark.parametrize("section", speed.SECTIONS)
@@ -30,14 +30,14 @@ def test_the_peer_solvers_find_the_same_gain():
     ("measured", "bound", "verdict"),
     [
         (5, {"at_least": 4}, "yes"),
-        (3, {"at_least": 4}, "**no**"),
+        (3, {"at_least": 4}, "NO"),
         (3, {"at_most": 4}, "yes"),
-        (5, {"at_most": 4}, "**no**"),
+        (5, {"at_most": 4}, "NO"),
         (None, {"at_least": 4}, "not measured"),
     ],
 )
 def test_a_target_says_whether_it_is_met(measured, bound, verdict):
-    assert markdown.Target("work", measured, "×", **bound).row()[-1] == verdict
+    assert findings.Target("work", measured, "×", **bound).row()[-1] == verdict
 
 
 def test_out_replaces_only_the_results(tmp_path, monkeypatch):

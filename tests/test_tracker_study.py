@@ -19,5 +19,5 @@ def test_the_study_tunes_a_rival_and_compares_with_it(tmp_path, monkeypatch, cap
     tracker_study.compare(tmp_path, workers=1)
     row = next(line for line in capsys.readouterr().out.splitlines() if line.startswith("| Queue-Drift"))
     _, ours, rival, theirs, ratio = (cell.strip(" %") for cell in row.strip("|").split("|"))
-    assert rival == "`ns-nac`"
+    assert rival == "ns-nac"
     assert float(ratio) == pytest.approx(float(ours) / float(theirs), abs=0.01)

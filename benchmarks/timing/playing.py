@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 
 import ns_agents
-from timing.markdown import Section, Table, Target, duration, rate
+from timing.findings import Section, Table, Target, duration, rate
 from timing.stepping import frozen_lake_rate
 from timing.stopwatch import Setup
 from timing.tasks import HORIZON, SIZED, drifting, model, size_columns
@@ -52,7 +52,7 @@ def methods(setup: Setup) -> Section:
     rows = [[name, *map(duration, row)] for name, row in costs.items()]
     yield Table("act and observe", note, ["", *size_columns(setup.sizes)], rows)
     worst = max(max(row) for name, row in costs.items() if name in MODEL_FREE) * frozen_lake_rate(setup)
-    yield Target("Model-free `act` plus `observe`, against a FrozenLake-v1 step", worst, "×", at_most=1)
+    yield Target("Model-free act plus observe, against a FrozenLake-v1 step", worst, "×", at_most=1)
 
 
 def tabular_names(setup: Setup) -> list[str]:

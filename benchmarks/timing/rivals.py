@@ -9,7 +9,7 @@ import numpy as np
 
 import ns_agents
 from literal_ns_nac import literal_ns_nac
-from timing.markdown import NO_PEER, Section, Table, Target, duration, rate, ratio
+from timing.findings import NO_PEER, Section, Table, Target, duration, rate, ratio
 from timing.playing import MakeEnv, figures, run_rate, tabular_names
 from timing.stopwatch import Setup
 from timing.tasks import HORIZON, drifting
@@ -22,7 +22,7 @@ def rivals(setup: Setup) -> Section:
 
     def ours(name: str, task: str, make_env: MakeEnv, horizon: int = HORIZON, **params: Any) -> float:
         found = figures(setup, name, make_env, horizon, **params)
-        label = " ".join([name, *(f"`{key}={value!r}`" for key, value in params.items())])
+        label = " ".join([name, *(f"{key}={value!r}" for key, value in params.items())])
         rows.append([label, task, f"{found.horizon:,}", rate(found.rate), duration(found.fresh)])
         return found.rate
 

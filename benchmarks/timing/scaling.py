@@ -3,7 +3,7 @@
 import functools
 import sys
 
-from timing.markdown import Section, Table, Target, duration, figure
+from timing.findings import Section, Table, Target, duration, figure
 from timing.playing import fresh_seconds, tabular_names
 from timing.stopwatch import Setup, launch
 from timing.tasks import HORIZON, drifting

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.optimize import linprog
 
 from ns_envs import NonStationaryMDP, analysis, solve_average_reward
-from timing.markdown import Section, Table, Target, duration, figure
+from timing.findings import Section, Table, Target, duration, figure
 from timing.stopwatch import Setup
 from timing.tasks import HORIZON, SIZED, drifting, model
 
@@ -47,7 +47,7 @@ def oracles(setup: Setup) -> Section:
         "Policy iteration",
         "Speed-up",
         "HiGHS",
-        "`gym.make`",
+        "gym.make",
         "Budget",
         "Lipschitz",
     ]
@@ -57,8 +57,8 @@ def oracles(setup: Setup) -> Section:
         "The last three columns are for the whole horizon."
     )
     yield Table("Oracles", note, columns, rows)
-    yield Target("`optimal_gains()`, against cold NumPy policy iteration", min(speedups), "×", at_least=25)
-    yield Target("`optimal_gains()`, distance from policy iteration's gain", max(errors), "", at_most=1e-8)
+    yield Target("optimal_gains(), against cold NumPy policy iteration", min(speedups), "×", at_least=25)
+    yield Target("optimal_gains(), distance from policy iteration's gain", max(errors), "", at_most=1e-8)
 
 
 def large(setup: Setup) -> Section:
@@ -75,7 +75,7 @@ def large(setup: Setup) -> Section:
     rows = []
     for name, call in calls.items():
         call(small)
-        rows.append([f"`{name}`", duration(setup.best(call, functools.partial(_emptied, mdp)))])
+        rows.append([name, duration(setup.best(call, functools.partial(_emptied, mdp)))])
     note = f"On the queue with {mdp.n_states:,} states. The last two cover {mdp.horizon:,} steps."
     yield Table("The other oracles", note, ["", "Time"], rows)
 

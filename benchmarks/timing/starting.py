@@ -3,7 +3,7 @@
 import sys
 import tempfile
 
-from timing.markdown import Section, Table, Target, duration
+from timing.findings import Section, Table, Target, duration
 from timing.stopwatch import ALL_CORES, Setup, launch
 from timing.tasks import HORIZON, SIZED, drift_id
 
@@ -32,7 +32,7 @@ def command(setup: Setup) -> Section:
         small = [*COMMAND, *options.split(), "--out", f"{folder}/small"]
         first, again = launch(small).seconds, launch(small).seconds
         rows = [
-            [f"`ns-bench run {options}`", duration(first)],
+            [f"ns-bench run {options}", duration(first)],
             ["The same again, all runs stored", duration(again)],
         ]
         if not setup.tiny:
@@ -40,7 +40,7 @@ def command(setup: Setup) -> Section:
                 [*COMMAND, "--out", f"{folder}/quick"], all_cores=True, NUMBA_CACHE_DIR=f"{folder}/numba"
             )
             rows.append(
-                [f"`ns-bench run` on {len(ALL_CORES)} cores, numba's cache empty", duration(quick.seconds)]
+                [f"ns-bench run on {len(ALL_CORES)} cores, numba's cache empty", duration(quick.seconds)]
             )
             yield Target("The quick suite, compilation included", quick.seconds, " s", at_most=300)
     yield Table("The command", "From launch to exit, the report included.", ["", "Time"], rows)

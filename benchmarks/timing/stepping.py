@@ -5,7 +5,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from timing.markdown import Section, Table, Target, rate, ratio
+from timing.findings import Section, Table, Target, rate, ratio
 from timing.stopwatch import Setup
 from timing.tasks import HORIZON, SIZED, drift_id, drifting, size_columns
 

@@ -6,7 +6,7 @@ import gymnasium as gym
 
 import ns_agents
 from ns_envs.wrappers import RecordRegret
-from timing.markdown import Section, Table, Target, figure, rate
+from timing.findings import Section, Table, Target, figure, rate
 from timing.stopwatch import Setup
 from timing.tasks import HORIZON, drifting, size_columns
 

@@ -1,6 +1,11 @@
+import itertools
+
+import gymnasium as gym
 import numpy as np
 import pytest
+from scipy import stats
 
+import ns_agents
 from ns_bench.reproduce import ns_nac
 from ns_bench.reproduce.ns_nac import PAPER, RANDOM, Measured, Sweep, Task
 
@@ -23,10 +28,28 @@ def test_a_slope_under_the_bound_counts_only_if_the_agent_learns(power, random_o
     assert claim.holds == holds
 
 
-def test_a_small_version_prints_every_table_and_draws(monkeypatch, tmp_path, capsys):
-    tasks = [Task(400, switches, 3, 2) for switches in (1, 9)]
-    monkeypatch.setattr(ns_nac, "SWEEPS", [("switches", Sweep("the budget", tasks, (1, 6), (1, 3)))])
-    monkeypatch.setattr(ns_nac, "RIVALS", ["restart-q-ucb"])
+def test_a_small_version_reports_the_regrets_of_separate_runs(monkeypatch, tmp_path):
+    tasks, tables = [Task(horizon, 1, 3, 2) for horizon in (2000, 20_000)], []
+    monkeypatch.setattr(ns_nac, "SWEEPS", [("horizon", Sweep("T", tasks, (5, 6), (2, 3)))])
+    monkeypatch.setattr(ns_nac, "RIVALS", ["sw-ucrl2-cw"])
+    monkeypatch.setattr(ns_nac, "show_claims", lambda title, claims: tables.append(list(claims)))
     ns_nac.reproduce(tmp_path)
-    assert capsys.readouterr().out.count("Verdict") == 3
+
+    def regrets(name, task, **params):
+        envs = [gym.make("ns_envs/Tabular-v0", mdp=ns_nac.switching_mdp(task, seed)) for seed in range(5)]
+        runs = [ns_agents.run(ns_agents.make(name, env, i, **params), env, i) for i, env in enumerate(envs)]
+        return np.array([run.regret[-1] for run in runs])
+
+    short, long = (regrets("ns-nac", task, preset="paper") for task in tasks)
+    expected = [
+        (np.log10(long / short), 0.95),
+        (short / regrets("random", tasks[0]), 0.8),
+        (short / regrets("sw-ucrl2-cw", tasks[0], preset="paper"), 1.25),
+        (np.log10(long / short), 5 / 6),
+        (np.log10(regrets("ns-nac", tasks[1]) / regrets("ns-nac", tasks[0])), 5 / 6),
+    ]
+    for claim, (sample, limit) in zip(itertools.chain(*tables), expected, strict=True):
+        low, high = stats.ttest_1samp(sample, 0).confidence_interval()
+        assert claim.ours == pytest.approx((sample.mean(), low, high))
+        assert claim.holds == (True if high < limit else False if low > limit else None)
     assert (tmp_path / "ns-nac.png").read_bytes().startswith(b"\x89PNG")

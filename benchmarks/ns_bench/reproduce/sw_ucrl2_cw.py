@@ -45,7 +45,7 @@ def reproduce(out: Path) -> None:
     ]
     terminal.show(pd.DataFrame(totals), f"Raw reward in {HORIZON:,} steps, over {RUNS} runs")
     for preset in PRESETS:
-        claims = [_advantage(earned[drift], drift, preset, name) for name in METHODS for drift in drifts]
+        claims = [advantage(earned[drift], drift, preset, name) for name in METHODS for drift in drifts]
         show_claims(f"Per cent more reward than the better baseline, with {preset} constants", claims)
     diameters = [estimated_diameters(int(window)) for window in WINDOWS]
     show_claims("Why widening is needed (proposition 3)", _diameter_claims(diameters))
@@ -99,7 +99,7 @@ def _earnings(drift: Drift) -> Curves:
     return curves | {("", "random"): np.array([curve("random", seed) for seed in range(RUNS)])}
 
 
-def _advantage(earned: Curves, drift: Drift, preset: str, name: str) -> Claim:
+def advantage(earned: Curves, drift: Drift, preset: str, name: str) -> Claim:
     ours = earned[preset, name][:, -1]
     baseline = max((earned[preset, rival][:, -1] for rival in BASELINES), key=np.mean)
     ratio = ours.mean() / baseline.mean()

@@ -1,4 +1,4 @@
-"""Tables and targets as Markdown, and their place in a page."""
+"""What a section finds, as tables and targets, and their place in a page."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -14,8 +14,11 @@ class Table(NamedTuple):
     rows: Sequence[Sequence[str]]
 
     def __str__(self) -> str:
-        lines = [f"| {' | '.join(row)} |" for row in [self.columns, ["---"] * len(self.columns), *self.rows]]
-        return "\n".join([f"### {self.title}", "", self.note, "", *lines, ""])
+        import pandas as pd  # not before `speed.py` has pinned the process
+
+        from ns_bench.output.tables import markdown
+
+        return f"### {self.title}\n\n{self.note}\n\n{markdown(pd.DataFrame(self.rows, columns=self.columns))}"
 
 
 class Target(NamedTuple):
@@ -31,7 +34,7 @@ class Target(NamedTuple):
         if self.measured is None:
             return [self.work, wanted, NO_PEER, "not measured"]
         met = self.measured >= (self.at_least or 0) if self.at_most is None else self.measured <= self.at_most
-        return [self.work, wanted, figure(self.measured) + self.unit, "yes" if met else "**no**"]
+        return [self.work, wanted, figure(self.measured) + self.unit, "yes" if met else "NO"]
 
 
 Section = Iterator[Table | Target]
