@@ -142,6 +142,21 @@ def test_an_early_decision_is_that_of_the_full_search(seed, lipschitz_p, preset)
         assert early.act(state, t) == full.action_values(state, t).argmax()
 
 
+@pytest.mark.parametrize("name", ["oracle", "dp-snapshot", "rats", "dp-nsmdp"])
+@pytest.mark.parametrize("options", [{}, {"episode_length": 10}, {"terminal": [S - 1], "discount": 0.9}])
+def test_actions_under_drift_depend_neither_on_units_nor_on_the_size_of_a_bar(name, options):
+    rng = np.random.default_rng(4)
+    P, r = rng.dirichlet(np.ones(S), (2, S, 3)), rng.random((2, S, 3))
+
+    def actions(scale, bar):
+        r[:, 1, 0] = bar
+        mdp = NonStationaryMDP.from_snapshots(P, scale * r, [0, 99], 100, interpolate=True, **options)
+        agent = ns_agents.make(name, tabular(mdp))
+        return [agent.actions(range(S), t).tolist() for t in range(100)]
+
+    assert actions(1, -100) == actions(1e-9, -100) == actions(1e7, -100) == actions(1, -1e15)
+
+
 def test_a_successor_that_a_row_omits_pays_the_rows_mean():
     P = np.zeros((1, 3, 1, 3))
     P[0, [0, 1, 2], 0, [1, 1, 2]] = 1

@@ -9,6 +9,7 @@ import pytest
 import literal_sw_ucrl2_cw as literal
 import ns_agents
 from ns_agents.ucrl import counts as estimator
+from ns_agents.ucrl.evi import new_value_iteration
 from ns_agents.ucrl.psrl import draw_rows
 from ns_envs import NonStationaryMDP
 
@@ -104,7 +105,7 @@ def test_sw_ucrl(env):
 
 
 def test_discounted_ucrl2(env):
-    agent = shrunk("discounted-ucrl2", env, preset=None, memory=50)
+    agent = shrunk("discounted-ucrl2", env, preset=None, memory=50, reward_range=(0, 1))
     follow(
         agent, env, ucrl2_radii, lambda age: np.exp(-age / 50), must_stop=lambda tau, began: tau - began >= 50
     )
@@ -236,7 +237,7 @@ def test_psrl_draws_rows_with_the_posterior_moments(spread):
     counts = estimator.new_counts(1, 4)
     for outcome in [0] * 6 + [1] * 2:
         estimator.count_step(counts, 0, 0.0, outcome)
-    noise = np.zeros(1, [("rng", np.uint64)])[0]
+    noise = new_value_iteration(1, 1, 1, 0.0, np.random.default_rng(0)).now[0]
     draws = [draw_rows(counts, 0.3, spread, noise) for _ in range(8000)]
     p = np.array([np.bincount(rows.successor, rows.mass / rows.total[0], 3) for rows in draws])
     mean = np.array([6.1, 2.1, 0.1]) / 8.3
@@ -246,7 +247,7 @@ def test_psrl_draws_rows_with_the_posterior_moments(spread):
 
 def test_psrl_draws_rewards_from_the_discounted_posterior():
     env = tabular(NonStationaryMDP.from_snapshots(np.ones((1, 1, 1, 1)), [[[0.25]]], [0], 9))
-    prior = {"prior_weight": 2, "prior_reward": 1, "reward_spread": 0.5}
+    prior = {"prior_weight": 2, "prior_reward": 1, "reward_spread": 0.5, "reward_range": (0, 1)}
     agent, draws = ns_agents.make("psrl", env, memory=3, epoch_scale=0.1, sweeps_per_step=100, **prior), []
     for _ in range(10_000):
         agent.observe(0, 0, 0.25, 0)
