@@ -1,11 +1,15 @@
 PYTHON ?= python3
 BENCH_ENV := .venv-benchmark
 TEST_ENV := .venv
+OLDEST_ENV := .venv-oldest
 PEER_ENV := .venv-peers
 # These pin versions that clash with the other peers'. benchmarks/peers.txt lists what they import.
 PINNING_PEERS := ns-gym==1.0.12 statisticalrl-environments==2.2507 statisticalrl-learners==2.2507
+# These need no extra.
+CORE_TESTS := release/test_pins.py ns_agents/test_running.py \
+	$(foreach name,analysis average_reward env_clock episodic_values mdp trace_loading vector,ns_envs/test_$(name).py)
 
-.PHONY: benchmark test speed
+.PHONY: benchmark test test-oldest speed
 
 benchmark: $(BENCH_ENV)/installed
 	$(BENCH_ENV)/bin/ns-bench run
@@ -15,6 +19,13 @@ test: $(TEST_ENV)/installed
 	$(TEST_ENV)/bin/ruff format --check .
 	$(TEST_ENV)/bin/mypy
 	$(TEST_ENV)/bin/pytest -q -n auto --dist loadfile
+	@$(MAKE) --no-print-directory test-oldest
+
+# It runs from another folder, so that only the installed wheel can be imported.
+test-oldest: $(OLDEST_ENV)/installed
+	@echo "Building the wheel and installing it in $(OLDEST_ENV), with no extra and the oldest versions."
+	$(OLDEST_ENV)/bin/pip install --quiet --constraint constraints-oldest.txt .
+	cd $(OLDEST_ENV) && PYTHONPATH= bin/pytest -q -o pythonpath= $(addprefix ../tests/,$(CORE_TESTS))
 
 speed: $(BENCH_ENV)/installed $(PEER_ENV)/installed
 	$(BENCH_ENV)/bin/python benchmarks/speed.py --peers $(PEER_ENV)/bin/python $(ARGS)
@@ -22,11 +33,19 @@ speed: $(BENCH_ENV)/installed $(PEER_ENV)/installed
 $(BENCH_ENV)/installed: EXTRAS := sb3,bench
 $(TEST_ENV)/installed: EXTRAS := dev
 $(BENCH_ENV)/installed $(TEST_ENV)/installed: pyproject.toml constraints.txt
+	@echo "Installing ns-envs[$(EXTRAS)] in $(@D). The first time, this downloads PyTorch and takes some minutes."
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet --constraint constraints.txt --editable ".[$(EXTRAS)]"
 	touch $@
 
+$(OLDEST_ENV)/installed: constraints.txt constraints-oldest.txt
+	@echo "Installing the test tools in $(@D)."
+	$(PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/pip install --quiet --constraint constraints.txt hypothesis pytest
+	touch $@
+
 $(PEER_ENV)/installed: benchmarks/peers.txt
+	@echo "Installing the libraries to compare with in $(@D). This takes some minutes."
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet --requirement benchmarks/peers.txt
 	$(@D)/bin/pip install --quiet --no-deps $(PINNING_PEERS)

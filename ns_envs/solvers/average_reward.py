@@ -41,7 +41,7 @@ class Snapshot(NamedTuple):
     def within(self, states: np.ndarray) -> "Snapshot":
         """The MDP on a closed set of states."""
         used, row_of = np.unique(self.row_of[states], return_inverse=True)
-        return Snapshot(self.rows[used][:, states], row_of, self.r[states])
+        return Snapshot(self.rows[used][:, states], row_of.reshape(-1, self.r.shape[1]), self.r[states])
 
     def moves(self) -> Any:
         """An (S, S) CSR array that is positive where some action leads."""
