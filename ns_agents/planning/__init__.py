@@ -1,1 +1,1 @@
-"""Agents that are told the model: RATS, its two baselines and the oracle."""
+"""Agents that are told the model: RATS and its two baselines. Start reading at `rats`."""

@@ -91,23 +91,18 @@ class Planner(ModelAgent):
         block = _block_with_every_reward(mdp, seen)
         snapshot = _run_starts(changed(*block.frames), seen)
 
-        # The paper's RATS and DP-snapshot ignore the horizon. With an optimal leaf, only an adversary does.
+        # As in the paper, an adversary plays on past the horizon, so RATS cannot run out the clock.
         timed = mdp.setting == "episodic" or self._sees_future or self._leaf_is_return
         left = leaves.steps_left(mdp, times) if timed else np.full(len(times), MAX_HORIZON)
         plays_on = leaves.ends(mdp) and self.lipschitz_p > 0
         depth = np.full(len(times), self.depth) if plays_on else np.minimum(left, self.depth)
         leaf_frame = now + self._sees_future * depth
-        longest = {
-            "zero": 0,
-            "rollout": self.rollout_steps,
-            "optimal": 1 if self._leaf_is_bias else MAX_HORIZON,
-        }
-        leaf_steps = np.clip(left - depth, 0, longest[self.leaf])
+        optimal = 1 if self._leaf_is_bias else MAX_HORIZON  # a bias is the same for any steps to go
+        longest = {"zero": 0, "rollout": self.rollout_steps, "optimal": optimal}[self.leaf]
+        leaf_steps = np.clip(left - depth, 0, longest)
         new_leaf = changed(snapshot[leaf_frame], leaf_steps)
-        row, heuristic = (
-            np.cumsum(new_leaf) - 1,
-            self._heuristic(seen[leaf_frame[new_leaf]], leaf_steps[new_leaf]),
-        )
+        row = np.cumsum(new_leaf) - 1
+        heuristic = self._heuristic(seen[leaf_frame[new_leaf]], leaf_steps[new_leaf])
         safe_lead = self._safe_lead(heuristic, block, leaf_frame[new_leaf])
 
         # Waiting can be worth as much as setting out. The oracle's action makes progress, so it wins ties.
