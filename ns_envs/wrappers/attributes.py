@@ -25,10 +25,9 @@ class Attribute:
         self._comes_at_reset = "." in name and simulators.working_range(bare, name) is not None
         value = self._read(bare)
         if not isinstance(value, numbers.Real) and not self._comes_at_reset:
-            options = simulators.working_names(bare) or _numbers_of(bare)
-            raise ValueError(
-                f"{type(bare).__name__} has no number called {name!r}.{checks.suggestion(name, options)}"
-            )
+            hint = checks.suggestion(name, _names_on_offer(bare))
+            hint += f" {simulators.TABLE_REMEDY}" if hasattr(bare, "P") else ""
+            raise ValueError(f"{type(bare).__name__} has no number called {name!r}.{hint}")
         self._integer_type: Any = type(value) if isinstance(value, numbers.Integral) else None
         self._simulator_depth = 0
         if value is not None:
@@ -110,6 +109,9 @@ def _put(owner: Any, key: int | str, value: Any) -> None:
         setattr(owner, key, value)
 
 
-def _numbers_of(bare: Any) -> list[str]:
+def _names_on_offer(bare: Any) -> list[str]:
     attributes = {**vars(type(bare)), **vars(bare)}
-    return [key for key, value in attributes.items() if isinstance(value, numbers.Real) and key[0] != "_"]
+    names = [key for key, value in attributes.items() if isinstance(value, numbers.Real)]
+    names = [name for name in names if not simulators.is_unlisted(bare, name)]
+    names += [name for name in simulators.working_names(bare) if "." in name]
+    return names + [f"{key}.{name}" for key, x in vars(bare).items() for name in simulators.working_names(x)]

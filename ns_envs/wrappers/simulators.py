@@ -4,6 +4,7 @@ Most of their attributes can be set and read back to no effect, so only those li
 """
 
 import fnmatch
+import functools
 import math
 from collections.abc import Collection
 from typing import Any, NamedTuple
@@ -86,10 +87,17 @@ _SWITCHES = {
 # By class and name: the attribute whose schedule would overrule it.
 _OVERRULED = {("CartPoleEnv", "masscart"): "total_mass", ("LunarLander", "gravity"): "world.gravity.1"}
 
+TABLE_REMEDY = "To change the table, give an environment for each value to NonStationaryMDP.from_gymnasium."
+
 
 def is_a(thing: Any, class_name: str) -> bool:
     """`isinstance`, without importing a simulator that may not be installed."""
-    return any(cls.__name__ == class_name for cls in type(thing).__mro__)
+    return class_name in _class_names(thing.__class__)
+
+
+@functools.lru_cache
+def _class_names(cls: Any) -> set[str]:
+    return {base.__name__ for base in cls.__mro__}
 
 
 def working_names(owner: Any) -> dict[str, Range]:
@@ -102,16 +110,17 @@ def working_range(owner: Any, name: str) -> Range | None:
     return next((span for key, span in working_names(owner).items() if fnmatch.fnmatchcase(name, key)), None)
 
 
+def is_unlisted(owner: Any, name: str) -> bool:
+    """Whether `owner` is a simulator that the table speaks for, and omits `name`. A user's class is not."""
+    known = type(owner).__module__.startswith(("gymnasium.envs.", "mujoco."))
+    return known and working_range(owner, name) is None
+
+
 def why_unused(owner: Any, name: str, least: float, scheduled: Collection[str]) -> str | None:
     """Why `owner` would ignore `name`, which falls as low as `least`, with the remedy. None if it won't."""
-    if working_range(owner, name) is None:
-        if not type(owner).__module__.startswith(("gymnasium.envs.", "mujoco.")):
-            return None
+    if is_unlisted(owner, name):
         if hasattr(owner, "P"):
-            return (
-                "it steps by a table that was built when it was made. Make an environment for each value, "
-                "and give them to NonStationaryMDP.from_gymnasium."
-            )
+            return f"it steps by a table that was built when it was made. {TABLE_REMEDY}"
         return f"it is not known to act on a step.{checks.suggestion(name, working_names(owner))}"
     for (class_name, switched), (switch, needed) in _SWITCHES.items():
         on = switch in scheduled or getattr(owner, switch, needed) == needed

@@ -1,5 +1,6 @@
 """DriftParameters on the real simulators, against ones that were built with the values."""
 
+import contextlib
 import copy
 import fnmatch
 import importlib.util
@@ -19,6 +20,13 @@ from ns_envs.wrappers.simulators import WORKING
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*is out of date")
 BOX2D = ("LunarLander", "BipedalWalker", "CarRacing")
+
+
+@pytest.fixture(autouse=True, scope="module")
+def elsewhere(tmp_path_factory):
+    """MuJoCo writes its warnings to a file in the working folder."""
+    with contextlib.chdir(tmp_path_factory.mktemp("simulators")):
+        yield
 
 
 def make(env_id, **options):
@@ -301,6 +309,7 @@ def test_a_write_that_is_not_kept_is_refused(name):
         ("Taxi-v4", "rainy_probability", 0.5, "from_gymnasium"),
         ("Taxi-v4", "fickle_probability", 0.5, "fickle_passenger=True"),
         ("FrozenLake-v1", "nrow", 3, "from_gymnasium"),
+        ("FrozenLake-v1", "success_rate", 0.5, "from_gymnasium"),
         ("Blackjack-v1", "natural", 1, "sab=False"),
         ("Acrobot-v1", "LINK_LENGTH_2", 2, "not known to act"),
         ("MountainCar-v0", "low.0", -1, "not known to act"),
@@ -316,6 +325,7 @@ def test_a_write_that_is_not_kept_is_refused(name):
         ("Hopper-v5", "model.opt.wind.0", 1, "needs a fluid"),
         ("Hopper-v5", "data.qpos.0", 1, "not known to act"),
         ("Hopper-v5", "frame_skip", 0.2, "outside its range"),
+        ("Hopper-v5", "opt.gravity.2", -3, "Did you mean 'model.opt.gravity"),
         ("Hopper-v5", "dt", 0.1, "not known to act"),
         ("Swimmer-v5", "model.geom_friction.1.0", 2, "rubs against nothing"),
     ],
