@@ -13,6 +13,8 @@ from ns_envs.wrappers.stack import stated_horizon
 Told = Literal["nothing", "budget", "local variation", "snapshot", "future"]
 Kind = Literal["learner", "deep", "planner", "reference"]
 
+DWARFING = 1e6  # a penalty this many times the spread of the other rewards leaves a learner blind to them
+
 
 class Tunable(NamedTuple):
     """A constant set once by tuning: its tuned value, the range searched, and the paper's value."""
@@ -25,7 +27,7 @@ class Tunable(NamedTuple):
 
 
 class Agent(abc.ABC):
-    """The base of the built-in agents. A user's agent needs only `act` and `observe`, and no base.
+    """The base of the built-in agents. A user's agent in Python needs only `act` and `observe`, and no base.
 
     It keeps no reference to the environment. These parameters are common to all agents:
 
@@ -64,14 +66,16 @@ class Agent(abc.ABC):
         self.seed = checks.integer("seed", seed)
         # Spawned, so that the streams differ from that of an environment given the same seed.
         self.generator, self._predict_generator = np.random.default_rng(self.seed).spawn(2)
-        self.n_states = discrete_size(env.observation_space, "observations")
-        self.n_actions = discrete_size(env.action_space, "actions")
+        self.spaces = env.observation_space, env.action_space
+        self.n_states, self.n_actions = self.table_shape()
 
         mdp = model_of(env)
         self.episode_length = mdp.episode_length if mdp else None
+        self.may_terminate = mdp is None or bool(mdp.terminal.any())
         self._horizon = stated_horizon(env) if horizon is None else checks.integer("horizon", horizon, 1)
         self.relies_on_reward_range = reward_range is not None
         self._reward_range = self._known_reward_range(mdp, reward_range)
+        self._dwarfed = reward_range is None and mdp is not None and _has_dwarfing_penalty(mdp)
         self._budget = self._known_budget(mdp, budget) if self.told == "budget" else None
 
     @classmethod
@@ -82,6 +86,10 @@ class Agent(abc.ABC):
             name for name in dict.fromkeys([*names, *cls.tunable]) if name != "budget" or cls.told == "budget"
         ]
 
+    def table_shape(self) -> tuple[int, int]:
+        """The numbers of states and of actions."""
+        return discrete_size(self.spaces[0], "observations"), discrete_size(self.spaces[1], "actions")
+
     @property
     def horizon(self) -> int:
         return self._needed("horizon", self._horizon, "100_000")
@@ -90,6 +98,12 @@ class Agent(abc.ABC):
     def reward_range(self) -> tuple[float, float]:
         """Bounds on the rewards. An agent that has asked for them refuses a reward outside them."""
         self.relies_on_reward_range = True
+        if self._dwarfed:
+            raise ValueError(
+                f"The model's reward_range={self._reward_range} is set by a penalty so large that "
+                f"{type(self).__name__} could not tell the other rewards apart. Use a smaller one, or bar an "
+                "action by giving it the transitions and the reward of an allowed one."
+            )
         return self._needed("reward_range", self._reward_range, "(0, 1)")
 
     @property
@@ -124,12 +138,12 @@ class Agent(abc.ABC):
         self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = False
     ) -> tuple[np.ndarray, Any]:
         """Stable-Baselines3's interface to `policy`, for one observation or a batch. It learns nothing."""
-        states = np.asarray(observation)
+        policy, states = self.policy(), np.asarray(observation)
         if states.dtype.kind not in "iu" or np.any((states < 0) | (states >= self.n_states)):
             raise ValueError(
                 f"observation={observation!r} is not allowed: give integers from 0 to {self.n_states - 1}."
             )
-        probabilities = self.policy()[states]
+        probabilities = policy[states]
         if deterministic:
             return np.asarray(probabilities.argmax(axis=-1)), state
         return np.asarray(self._predict_generator.multinomial(1, probabilities).argmax(axis=-1)), state
@@ -178,8 +192,22 @@ def model_of(env: gym.Env) -> NonStationaryMDP | None:
     return mdp if isinstance(mdp, NonStationaryMDP) else None
 
 
-def discrete_size(space: gym.Space, what: str) -> int:
-    if not isinstance(space, gym.spaces.Discrete) or space.start != 0:
+def _has_dwarfing_penalty(mdp: NonStationaryMDP) -> bool:
+    """Whether a reward such as -1e15, the mark of a barred action, lies far below the first step's."""
+    if mdp.reward_range[0] > -DWARFING:
+        return False
+    rewards = np.union1d(mdp.r(0), mdp.reward_range)
+    gaps = np.diff(rewards, prepend=rewards[0])
+    rest = rewards[gaps.argmax() :]
+    return 1e-9 * np.abs(rest).max() < np.ptp(rest) < gaps.max() / DWARFING  # a smaller spread is rounding
+
+
+def is_tabular(space: gym.Space) -> bool:
+    return isinstance(space, gym.spaces.Discrete) and space.start == 0
+
+
+def discrete_size(space: Any, what: str) -> int:
+    if not is_tabular(space):
         raise ValueError(
             f"A tabular agent needs Discrete {what} that start at 0, not {space}. "
             'Remove the wrapper that changes them, or use a deep agent such as "ppo".'

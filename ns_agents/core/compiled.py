@@ -86,10 +86,10 @@ def compile_agent(act: Callable[..., Any], observe: Callable[..., None]) -> Kern
 
 
 class RewardMap(NamedTuple):
-    """The `observe` kernel is given (reward - offset) * scale, for rewards from `lowest` to `highest`."""
+    """The `observe` kernel is given (reward - offset) / width, for rewards from `lowest` to `highest`."""
 
     offset: float
-    scale: float
+    width: float
     lowest: float
     highest: float
 
@@ -109,17 +109,22 @@ class CompiledAgent(Agent):
     def memory(self, memory: Any) -> None:
         self._memory = memory
         self._entry = self._entry  # the first reading fixes a user's globals as they are now
-        offset, scale = self.reward_map()
+        zero, one = self.unit_range()
         low, high = self.reward_range if self.relies_on_reward_range else (-checks.LARGEST, checks.LARGEST)
         slack = ROUNDING * max(abs(low), abs(high))
-        self._rewards = RewardMap(float(offset), float(scale), low - slack, high + slack)
+        self._rewards = RewardMap(zero, one - zero, low - slack, high + slack)
         for name in _BINDINGS:
             vars(self).pop(name, None)
 
-    def reward_map(self) -> tuple[float, float]:
-        """(offset, scale): the `observe` kernel is given (reward - offset) * scale."""
-        low, high = self.reward_range if self.scales_rewards else (0.0, 1.0)
-        return low, 1 / (high - low)
+    def unit_range(self) -> tuple[float, float]:
+        """The rewards that the `observe` kernel is given as 0 and as 1."""
+        return self.reward_range if self.scales_rewards else (0.0, 1.0)
+
+    @property
+    def ended_reward(self) -> float:
+        """What each step after a termination is worth to the kernel. Without any, offsets must not matter."""
+        zero, one = self.unit_range()
+        return -zero / (one - zero) if self.may_terminate else 0.0
 
     def prepare(self, t: int) -> int:
         """Make `memory` ready for step t, and give the first later step that it is not ready for."""
@@ -220,8 +225,8 @@ def _act(box: Box, state: int, t: int) -> int:
 def _observe(
     box: Box, state: int, action: int, reward: float, next_state: int, terminated: bool, truncated: bool
 ) -> None:
-    memory, (offset, scale, _, _) = box.value
-    observe(memory, state, action, (reward - offset) * scale, next_state, terminated, truncated)
+    memory, (offset, width, _, _) = box.value
+    observe(memory, state, action, (reward - offset) / width, next_state, terminated, truncated)
 
 
 def _play(
@@ -234,7 +239,7 @@ def _play(
     stop: int,
     out: Chunk,
 ) -> int:
-    offset, scale, lowest, highest = rewards
+    offset, width, lowest, highest = rewards
     cursor = cursors[0]
     n = 0
     while cursor.live and cursor.t < stop:
@@ -247,7 +252,7 @@ def _play(
         if not lowest <= reward <= highest:
             out.reward[0] = reward
             return BAD_REWARD
-        observe(memory, state, action, (reward - offset) * scale, cursor.state, terminated, truncated)
+        observe(memory, state, action, (reward - offset) / width, cursor.state, terminated, truncated)
         i = np.uintp(n)
         out.time[i], out.state[i], out.action[i] = t, state, action
         out.reward[i], out.mean[i], out.ended[i] = reward, mean, terminated or truncated

@@ -127,13 +127,11 @@ def _check_agent(agent: Any, env: gym.Env, mdp: Any) -> None:
 
 
 def _check_spaces(agent: Any, env: gym.Env) -> None:
-    if isinstance(agent, CompiledAgent):
-        spaces = gym.spaces.Discrete(agent.n_states), gym.spaces.Discrete(agent.n_actions)
-        if spaces != (env.observation_space, env.action_space):
-            raise ValueError(
-                f"The agent was made for the spaces {spaces}, but the environment has "
-                f"{(env.observation_space, env.action_space)}. Make the agent from this environment."
-            )
+    if isinstance(agent, CompiledAgent) and agent.spaces != (env.observation_space, env.action_space):
+        raise ValueError(
+            f"The agent was made for the spaces {agent.spaces}, but the environment has "
+            f"{(env.observation_space, env.action_space)}. Make the agent from this environment."
+        )
 
 
 def _horizon_of(agent: Any, env: gym.Env, mdp: Any, given: int | None) -> int:

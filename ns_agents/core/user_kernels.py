@@ -4,8 +4,9 @@ numba freezes the globals and helpers of a function when it first compiles it. S
 kernels that were compiled from the globals as they stood when it was made.
 """
 
+import dis
 import types
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numba
@@ -35,28 +36,29 @@ class Copier:
             options = {"_nrt": True, "error_model": "python", **getattr(original, "targetoptions", {})}
             options |= {"nopython": True, "boundscheck": True, "locals": getattr(original, "locals", {})}
             self._copies[original] = numba.jit(**options)(copy)
-            namespace |= self._replacements(namespace, sorted(set(_names(function.__code__))), set())
+            attributes = list(_loaded(function.__code__, "LOAD_ATTR", "LOAD_METHOD"))
+            namespace |= self._replacements(namespace, _loaded(function.__code__, "LOAD_GLOBAL"), attributes)
         return self._copies[original]
 
-    def _replacements(self, namespace: dict[str, Any], names: list[str], entered: set[Any]) -> dict[str, Any]:
-        """For those of `names` that are kernels, or modules through which a kernel is reached."""
-        found: dict[str, Any] = {}
-        for name in filter(namespace.__contains__, names):
+    def _replacements(self, namespace: dict[str, Any], names: Iterable[str], attributes: list[str]) -> dict:
+        """For those of `names` that are kernels, or modules whose `attributes` lead to one."""
+        found = {}
+        for name in filter(namespace.__contains__, dict.fromkeys(names)):
             value = namespace[name]
             self.read.append(value)
             if is_jitted(value) and not is_ours(value):
                 found[name] = self.kernel(value)
-            elif isinstance(value, types.ModuleType) and value not in entered:
-                inner = self._replacements(vars(value), names, entered | {value})
-                if inner:
+            elif isinstance(value, types.ModuleType):
+                rest = [other for other in attributes if other != name]  # modules may import each other
+                if inner := self._replacements(vars(value), attributes, rest):
                     found[name] = types.ModuleType(value.__name__)
-                    vars(found[name]).update(vars(value) | inner)
+                    found[name].__dict__.update(vars(value) | inner)
         return found
 
 
-def _names(code: types.CodeType) -> Iterator[str]:
-    """The globals and attributes that some code names."""
-    yield from code.co_names
+def _loaded(code: types.CodeType, *operations: str) -> Iterator[str]:
+    """The names that some code loads with these operations."""
+    yield from (step.argval for step in dis.get_instructions(code) if step.opname in operations)
     for constant in code.co_consts:
         if isinstance(constant, types.CodeType):
-            yield from _names(constant)
+            yield from _loaded(constant, *operations)

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
-from ns_agents.core.agent import Tunable, model_of
+from ns_agents.core.agent import Tunable
 from ns_agents.core.compiled import CompiledAgent, compile_agent
 from ns_agents.parts.greedy import greedy_action, greedy_policy, largest
 from ns_envs import checks
@@ -141,9 +141,6 @@ class RestartQUCB(CompiledAgent):
             bonus = self.constants["bonus_scale"] * (depth + 1) * math.sqrt(math.log(2 / delta))
         self.bonus = checks.number("bonus", bonus, 0)
 
-        mdp = model_of(env)
-        self._may_terminate = mdp is None or bool(mdp.terminal.any())
-        offset, scale = self.reward_map()
         status = scalars(rng=np.uint64, h=int, clock=int, epoch_end=int)
         status["rng"] = stream_from(self.generator)
         self.memory = RestartQMemory(
@@ -151,7 +148,7 @@ class RestartQUCB(CompiledAgent):
             epoch_steps=depth * -(-n_episodes // self.restarts),
             horizon=self.horizon,
             episodic=bool(self.episode_length),
-            idle_reward=-offset * scale,
+            idle_reward=self.ended_reward,
             q=np.zeros(shape),
             values=np.zeros((depth + 1, self.n_states)),
             stages=np.zeros(shape, STAGE),
@@ -159,11 +156,10 @@ class RestartQUCB(CompiledAgent):
         )
         start_epoch(self.memory)
 
-    def reward_map(self) -> tuple[float, float]:
+    def unit_range(self) -> tuple[float, float]:
         low, high = self.reward_range
-        if self._may_terminate:  # the steps after a termination pay 0, which optimism must cover
-            low, high = min(low, 0.0), max(high, 0.0)
-        return low, 1 / (high - low)
+        # The steps after a termination pay 0, which optimism must cover.
+        return (min(low, 0.0), max(high, 0.0)) if self.may_terminate else (low, high)
 
     @property
     def q(self) -> np.ndarray:

@@ -83,9 +83,6 @@ class ModelAgent(CompiledAgent):
     def policy(self) -> np.ndarray:
         return np.eye(self.n_actions)[self.actions(range(self.n_states), self._now())]
 
-    def reward_map(self) -> tuple[float, float]:
-        return 0.0, 1.0
-
     def check_model(self, mdp: NonStationaryMDP | None) -> None:
         """Refuse to be scored on a model that is visibly not the one it plans in. A copy passes."""
         if mdp is not self.mdp and (mdp is None or not _look_alike(mdp, self.mdp)):

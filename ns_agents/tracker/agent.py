@@ -247,7 +247,6 @@ class Tracker(CompiledAgent):
     ) -> None:
         super().__init__(env, seed, **common)
         constants = dict(self.constants)
-        offset, scale = self.reward_map()
         settings = TrackerSettings(
             slowest_pace=constants.pop("ages") / self.horizon,
             pace_step=0.1,
@@ -258,7 +257,7 @@ class Tracker(CompiledAgent):
             uses_offsets=True,
             learns_volatility=True,
             learns_trust=True,
-            ended_reward=-offset * scale,
+            ended_reward=self.ended_reward,
             **constants,
         )
         for part in [without] if isinstance(without, str) else without:

@@ -147,7 +147,6 @@ class ModelBasedAgent(CompiledAgent):
     def new_learner(self, longest_window: int = 0) -> Learner:
         n_pairs = self.n_states * self.n_actions
         length = self.episode_length or self._time_limit or ASSUMED_EPISODE_LENGTH
-        offset, scale = self.reward_map()
         now = scalars(
             clock=np.int64,  # the environment's
             tau=np.int64,  # the number of the next step in this phase, from 1
@@ -163,7 +162,7 @@ class ModelBasedAgent(CompiledAgent):
         now["episodic"] = bool(self.episode_length)
         return Learner(
             new_counts(n_pairs, self.n_states + 1, longest_window),
-            new_value_iteration(self.n_states, self.n_actions, length, -offset * scale, self.generator),
+            new_value_iteration(self.n_states, self.n_actions, length, self.ended_reward, self.generator),
             np.zeros(n_pairs),
             self.n_states,
             self.n_actions,

@@ -51,7 +51,7 @@ def specialise(decorator: Callable[..., Kernel], template: Callable[..., Any], *
     Kernels passed as arguments or closed over would be recompiled in every process.
     """
     copy = types.FunctionType(template.__code__, {**template.__globals__, **hooks})
-    sources = "".join(hook.py_func.__qualname__ for hook in hooks.values())
+    sources = "".join(hook.__qualname__ for hook in hooks.values())
     copy.__qualname__ = f"{template.__name__}_{_hash(sources.encode())}"
     vars(copy)["hooks"] = list(hooks.values())
     return decorator(copy)
@@ -64,6 +64,8 @@ def is_ours(thing: Any) -> bool:
 
 def record(**fields: type) -> np.dtype:
     """The type of an array of records, whose fields kernels read and assign as attributes."""
+    if list(fields) == ["rng"]:  # numba would take every record that starts so for a subtype, and warn
+        fields["spare"] = bool
     layout = np.dtype(list(fields.items()), align=True)
     return layout if COMPILING else np.dtype((uncompiled.Fields, layout))
 
@@ -75,7 +77,16 @@ def scalars(**fields: type) -> np.ndarray:
 
 @structref.register
 class _BoxType(numba.types.StructRef):
-    pass
+    """numba tells boxes apart by their contents' names, which two classes of named tuple may share."""
+
+    _code: int  # numba's number for each distinct key
+
+    @property
+    def key(self) -> Any:
+        return self._fields
+
+    def get_data_type(self) -> Any:
+        return numba.types.StructRefPayload(f"Box{self._code}", self._fields)
 
 
 class Box(structref.StructRefProxy):

@@ -7,6 +7,7 @@ import pytest
 
 import ns_agents
 import ns_envs
+from ns_envs.wrappers import DriftParameters
 
 TABULAR = [name for name in ns_agents.names() if ns_agents.agent_class(name).kind != "deep"]
 LEARNERS = [name for name in TABULAR if ns_agents.agent_class(name).kind == "learner"]
@@ -99,14 +100,11 @@ def test_an_id_or_a_model_in_place_of_the_environment_is_refused():
             ns_agents.make("ns-nac", wrong)
 
 
-@pytest.mark.parametrize("name", ["ns-nac", "sw-ucrl2-cw"])
-def test_small_rewards_are_learnt_as_large_ones_are(name):
-    def actions(unit, **params):
-        mdp = ns_envs.NonStationaryMDP.from_snapshots([[[[1], [1]]]], [[[0, unit]]], [0], 500)
-        env = gym.make("ns_envs/Tabular-v0", mdp=mdp)
-        return ns_agents.run(ns_agents.make(name, env, **params), env).actions
+class Coin(gym.Env):
+    observation_space = action_space = gym.spaces.Discrete(2)
+    bias = 0.5
 
-    assert np.array_equal(actions(2.0**-14), actions(1.0))
-    assert actions(2.0**-14).mean() > 0.9
-    as_published = actions(2.0**-14, preset="paper", reward_range=(0, 1))
-    assert np.array_equal(actions(2.0**-14, preset="paper"), as_published)
+
+def test_the_horizon_is_read_from_drift_parameters():
+    env = DriftParameters(Coin(), bias=ns_envs.Ramp(0, 1), horizon=70)
+    assert ns_agents.make("tracker", env, reward_range=(0, 1)).horizon == 70

@@ -104,9 +104,15 @@ def test_a_pair_with_too_many_outcomes_keeps_a_distribution(monkeypatch):
     np.testing.assert_allclose(agent.memory.probability.sum(axis=2), 1)
 
 
-def test_every_part_can_be_switched_off_by_name():
+@pytest.mark.parametrize("part", PARTS)
+def test_switching_a_part_off_changes_what_it_plays(part):
+    env = gym.make("ns_envs/Routing-Piecewise-v0", horizon=30_000)
+    whole = tracked(env)[1].actions
+    assert np.array_equal(tracked(env, without=[])[1].actions, whole)
+    assert np.mean(tracked(env, without=part)[1].actions != whole) > 0.01
+
+
+def test_an_unknown_part_is_refused():
     env = gym.make("ns_envs/Queue-Piecewise-v0", horizon=2000)
-    whole = ns_agents.make("tracker", env).memory.settings
-    assert all(tracked(env, without=part)[0].memory.settings != whole for part in PARTS)
     with pytest.raises(ValueError, match="Did you mean 'shared'"):
         ns_agents.make("tracker", env, without=["share"])

@@ -1,4 +1,5 @@
 import copy
+import os
 import pickle
 import re
 import subprocess
@@ -91,6 +92,28 @@ def test_the_benchmark_runs_the_example_from_its_file(bandit, tmp_path):
     [regret] = runs.regret[runs.agent.str.contains("Bandit")]
     assert regret == pytest.approx(ns_agents.run(bandit(env), env).regret[-1])
     assert not list(tmp_path.rglob("*.nb[ci]"))
+
+
+def test_a_cell_may_be_run_again_with_its_fields_in_another_order():
+    code = """
+import collections, numpy as np
+Memory = collections.namedtuple("Memory", "{} table")
+def act(memory, state, t): return memory.a
+def memory(agent): return Memory(1, 2, np.zeros(1))
+"""
+    notebook, env = {"__name__": "notebook"}, make_env(5)
+    for fields, action in [("a b", 1), ("b a", 2)]:
+        cell(code.format(fields), notebook)
+        agent = agent_class(notebook["act"], memory=notebook["memory"])(env)
+        assert {agent.act(0), *ns_agents.run(agent, env).actions} == {action}
+
+
+def test_the_example_runs_alike_without_the_compiler(bandit):
+    script = EXAMPLE.replace("100_000", "300, n_states=3, n_actions=3")
+    variables = os.environ | {"NUMBA_DISABLE_JIT": "1"}
+    printed = subprocess.check_output([sys.executable, "-W", "error", "-c", script], env=variables)
+    env = make_env()
+    assert float(printed) == pytest.approx(ns_agents.run(bandit(env), env).regret[-1])
 
 
 def test_a_new_agent_sees_helpers_and_constants_as_they_are_now():
