@@ -61,8 +61,7 @@ class RandomAgent(CompiledAgent):
         return super().act(state if self._tabular else 0)
 
     def observe(self, *step: Any, **named: Any) -> None:
-        if self._tabular:
-            super().observe(*step, **named)
+        """It learns nothing."""
 
     def policy(self) -> np.ndarray:
         shape = super().table_shape()  # refuses the spaces that have no table
