@@ -57,7 +57,7 @@ def numbers(column: Column, decimal: str | None, usual: str) -> np.ndarray:
     fits = column.best({mark: np.array([number(x, mark) for x in column.texts]) for mark in decimal or ".,"})
     values = fits.get(usual, next(iter(fits.values())))
     column.refuse(np.isnan(values) & column.each(bool), "which is not a number. Correct or empty the cell")
-    doubtful = (np.ptp(list(fits.values()), axis=0) > 0) & column.each(lambda text: usual not in text)
+    doubtful = (values != [*fits.values()]).any(axis=0) & column.each(lambda x: x != "" and usual not in x)
     both = " or ".join(f"{x[doubtful.argmax()]:g}" for x in fits.values())
     column.refuse(doubtful, f"which could be {both}. Give decimal='.' or decimal=','")
     signs = column.each(lambda text: (sign := _CURRENCY.search(text)) and sign[0].strip())

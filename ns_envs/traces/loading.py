@@ -62,7 +62,7 @@ def read_trace(trace: Any, options: dict[str, Any]) -> tuple[np.ndarray, str]:
 def _merged(values: Any, bins: Any, cells: Column, dates: Column, gaps: str | None, repeats: str) -> tuple:
     """One value a period, and the share of them that were filled in."""
     summed = repeats == "sum"  # such rows are transactions: some are returns, and a period with none has 0
-    cells.refuse(np.isinf(values), "which is not a finite number. Correct it")
+    cells.refuse(abs(values) > checks.LARGEST, "which is not finite, or too large to compute with")
     cells.refuse((values < 0) & (not summed), "which is negative. Correct it, or sum returns with period=")
     blank, again = np.isnan(values), pd.Index(bins).duplicated() & (repeats == "refuse")
     cells.refuse(blank.all(), "and every other value is blank too. Check column=")
@@ -77,7 +77,7 @@ def _merged(values: Any, bins: Any, cells: Column, dates: Column, gaps: str | No
     merged = merged.dropna() if gaps == "skip" else merged.reindex(range(bins.max() + 1))
     if (missing := merged.isna()).any() and not (gaps or summed):
         count = f"{missing.sum():,} of {len(merged):,} periods are missing"
-        dates.refuse(bins == missing.argmax() - 1, f"and a gap follows. {count}: {_GAPS}")
+        dates.refuse(bins == missing.argmax() - 1, f"and a gap follows. {count}: {_GAPS}, or period=")
     merged = merged.interpolate(limit_direction="both") if gaps == "interpolate" else merged.fillna(0)
     return merged.to_numpy(float, copy=True), missing.mean()
 
@@ -90,7 +90,7 @@ def _kept(table: pd.DataFrame, rows: np.ndarray, where: dict) -> np.ndarray:
         matches = [column.each(partial(_matches, value)) for value in values]
         if not matches or not np.any(matches, axis=1).all():
             examples = ", ".join(column.texts[:10])
-            raise ValueError(f"where= has {wanted!r}, but {name!r} lacks a match. It starts: {examples}.")
+            raise ValueError(f"where= needs {wanted!r} in column {name!r}, whose values start: {examples}.")
         rows = rows & np.any(matches, axis=0)
     if not rows.any():
         raise ValueError(f"The trace has no rows {'that fit where=' if where else 'below its header'}.")
@@ -108,7 +108,9 @@ def _matches(wanted: Any, text: str) -> bool:
 
 
 def _only_numbers(table: pd.DataFrame, others: list[int]) -> int:
-    numeric = [i for i in others if len(others) == 1 or any(map(is_number, Column(table.iloc[:, i]).texts))]
+    typed = len(others) == 1 and table.dtypes.iloc[others[0]].kind in "biuf"
+    numeric = [i for i in others if typed or any(map(is_number, Column(table.iloc[:, i]).texts))]
     if len(numeric) != 1:
-        raise ValueError(f"Give column=, or period= to count rows. Columns: {', '.join(table.columns)}.")
+        remedy = "Say which column has the numbers with column=, or count the rows with time= and period="
+        raise ValueError(f"{remedy}. The trace has: {', '.join(table.columns)}.")
     return numeric[0]

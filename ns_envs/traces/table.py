@@ -48,9 +48,11 @@ def from_memory(trace: Any, names: list) -> pd.DataFrame:
     if not isinstance(trace, pd.DataFrame):
         if np.ndim(trace) != 1:
             raise ValueError(f"trace must be a path, a DataFrame or flat, but has shape {np.shape(trace)}.")
-        series = trace if hasattr(trace, "to_frame") else pd.Series(np.asanyarray(trace).tolist())
-        trace = series.to_frame(name="values" if series.name is None else series.name)
-    table = trace.set_axis([str(title) for title in trace.columns], axis=1)
+        if not hasattr(trace, "to_frame"):
+            trace = pd.Series((array := np.asanyarray(trace)).astype(array.dtype.newbyteorder("=")))
+        trace = trace.to_frame(name="values" if trace.name is None else trace.name)
+    table = trace.apply(lambda cells: cells.map(str, na_action="ignore") if cells.dtype == object else cells)
+    table = table.set_axis([str(title) for title in trace.columns], axis=1)
     for level, title in [(0, "index"), *enumerate(trace.index.names)]:
         if key(title) in {*map(key, names)} - {*map(key, table.columns)}:
             table = table.assign(**{str(title): trace.index.get_level_values(level)})
@@ -62,7 +64,8 @@ def read_csv(path: Path, names: list, header: bool | None, encoding: str) -> tup
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise ValueError(f"{path} is past the limit of {MAX_FILE_BYTES >> 20} MB. Pass a DataFrame.")
-        if not (text := path.read_text(encoding).removeprefix("\ufeff").rstrip(f" \n{_SEPARATORS}")):
+        text = path.read_text(encoding).removeprefix("\ufeff").rstrip(f" \n{_SEPARATORS}")
+        if not re.search(r"\w", text):
             raise ValueError(f"The trace {path} is empty.")
         heads = {separator: _head(text, separator) for separator in _SEPARATORS}
         separator = max(heads, key=lambda candidate: sum(len(row) > 1 for row in heads[candidate]))
@@ -71,18 +74,17 @@ def read_csv(path: Path, names: list, header: bool | None, encoding: str) -> tup
         titles = rows[start] if start >= 0 else [str(i) for i in range(width)]
         separator = "\t" if len(titles) == 1 and separator == "," else separator  # commas inside numbers
         # pandas would end a cell at a NUL. Version 2 overflows as it pads short rows, unless it skips spaces.
-        content = io.BytesIO(f"\n{text}".encode().replace(b"\0", b"?").replace(b"\n", b"\n " + b" " * width))
-        table = pd.read_csv(content, sep=separator, names=range(width + 1), **_AS_TEXT)[start + 2 :]
+        content = f"\n{text}".encode().replace(b"\0", b"?").replace(b"\n", b"\n " + b" " * width)[1:]
+        table = pd.read_csv(io.BytesIO(content), sep=separator, names=range(width + 1), **_AS_TEXT)
     except OSError as error:
         raise ValueError(f"Cannot read the trace {path}: {error.strerror}.") from error
     except (UnicodeError, LookupError) as error:
         raise ValueError(f"Cannot decode {path}: {error}. Try encoding='cp1252' or 'utf-16'.") from error
     except (csv.Error, pd.errors.ParserError) as error:
         raise ValueError(f"The trace has a quote that is never closed, or too many cells: {error}") from error
+    table = table.set_axis(table.index + 1).iloc[start + 1 :]
     for row in table.index[filled_rows(table.iloc[:, len(titles) :])]:
-        raise ValueError(
-            f"Row {row} overruns the header with {len(titles) + 1} cells. Quote any {separator!r}."
-        )
+        raise ValueError(f"Row {row} has {len(titles) + 1} cells or more, past the header. Quote values.")
     while not titles[-1] and not filled_rows(table[[len(titles) - 1]]).any():
         titles.pop()
     return table.iloc[:, : len(titles)].set_axis(titles, axis=1), separator
@@ -99,7 +101,11 @@ def _header_row(rows: list[list[str]], names: list, header: bool | None) -> int:
     first = [*map(any, kinds), True].index(True)  # the first row with a value
     wanted = {key(name) for name in names if isinstance(name, str)}
     named = [wanted & {key(x) for x in row if i <= first or not is_number(x)} for i, row in enumerate(rows)]
-    found = [i for i, row in enumerate(rows) if named[i] or (i < first and any(row))]
+    sizes = [sum(map(bool, row)) for row in rows] + [0]
+    # A cell alone in a wider table is a title. So is a row with a date or number above a fuller row of words.
+    above = [i for i, row in enumerate(rows[:first]) if any(row[1:] if row[1:] and sizes[first] > 1 else row)]
+    found = above or [i for i in range(1, len(rows)) if sizes[i] > max(sizes[:i]) and not any(kinds[i])]
+    found += [i for i in range(len(rows)) if named[i]]
     columns = list(zip(*filter(any, kinds[first:]), strict=False))
     if not header and any(set(column) == {"date"} for column in columns):
         found = [i for i in found if i != first] or [-1]
@@ -108,4 +114,4 @@ def _header_row(rows: list[list[str]], names: list, header: bool | None) -> int:
     if not found:
         raise ValueError(f"It is ambiguous whether {rows[first]} is a header. Give header=True or False.")
     set_apart = [i < first and not any(rows[i - 1]) for i in range(len(rows))]  # from a title as wide as it
-    return max(found, key=lambda i: (len(named[i]), sum(map(bool, rows[i])), set_apart[i]))
+    return max(found, key=lambda i: (len(named[i]), sizes[i], set_apart[i]))

@@ -53,8 +53,10 @@ def read_times(date_format: str | None, dates: Column, hours: Column | None = No
         return Times(dates, counts, 0, "")
     days, seconds, offset = (part.to_numpy() for _, part in pd.DataFrame(map(_split, dates.texts)).items())
     if date_format:
+        dates.refuse(re.search(r"(%\w).*\1", date_format), "but date_format= has a part twice. Correct it")
         offset = np.where("%z" in date_format, offset, np.nan)
-        readings = {date_format: _parse(dates.texts, date_format) + np.nan_to_num(offset)}
+        way = date_format.replace("%Z", "GMT" if "GMT" in dates.texts[0] else "UTC")  # others are ambiguous
+        readings = {way: _parse(dates.texts, way) + np.nan_to_num(offset)}
     else:
         codes, days = pd.factorize(days)
         weekly = any(re.fullmatch(r"\d{4}(1[3-9]|[2-5]\d)", day) for day in days)
@@ -75,8 +77,9 @@ def read_times(date_format: str | None, dates: Column, hours: Column | None = No
     ranged = np.ptp(offset) > 0 and np.ptp((local + offset) % DAY) == 0  # 08:00-09:00, 09:00-10:00
     dates.refuse(ranged, "which looks like a range of times. Keep only its start")
     if hours:
-        local = local + (clock := hours.each(_hour))
+        clock = hours.each(_hour)
         hours.refuse(~((clock >= 0) & (clock <= DAY)), "which is not an hour from 0 to 24 or a time of day")
+        local = local + clock - (clock.max() == DAY and clock.min() > 0)  # hours 1 to 24 end within their day
     finest = "D" if re.search("%[djcx]", way) else "W" if "%V" in way else "Q" if "q" in way else "M"
     timed = hours or not way or (local % DAY).any()  # a column of midnights has only days
     return Times(dates, local, np.nan_to_num(offset), "s" if timed else finest)

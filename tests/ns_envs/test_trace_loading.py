@@ -26,6 +26,8 @@ def load(tmp_path):
         "day\t Unit  Sales \n2024-01-01\t1.5\n\n\t\n2024-01-02\t1200\n",
         "day;UNIT_SALES\n2024-01-01;1,5\n;\n2024-01-02;1.200\n",
         'Unit sales,\nBy day,\n\nday,unit sales\n2024-01-01,1.5\n2024-01-02,"1,200"\n',
+        "March 2024\nday,unit sales\n2024-01-01,1.5\n2024-01-02,1200\n",
+        "Report\n\nunit sales\n1.5\n1200\n",
         "unit sales\n1,5\n1200\n",
         "unit sales\n1.5\n1 200\n",
     ],
@@ -46,8 +48,9 @@ def test_a_first_row_that_may_be_names_or_values(load, first):
 def test_a_file_without_a_header_loses_no_row(load):
     assert load("1,7\n2,8\n", 1, header=False) == load("2024-01-02,8\n2024-01-01,7\n", 1, 0) == [7, 8]
     assert load("Jan 5 2024 08:00\nJan 5 2024 09:10\n", time=0, period="1h") == [1, 1]
-    with pytest.raises(ValueError, match="ambiguous"):
-        load("shop,2024\nnorth,5\nsouth,1\n", 1)
+    for title in ["", "Sales,\n"]:
+        with pytest.raises(ValueError, match="ambiguous"):
+            load(title + "shop,2024\nnorth,5\nsouth,1\n")
 
 
 @pytest.mark.parametrize(
@@ -172,6 +175,10 @@ def test_options_settle_what_is_ambiguous(load):
         ("d,y\n" + "".join(f"{t},1\n" for t in [*range(30), 7.1]), {"time": "d"}, "Row 32 .*much closer"),
         ("d,y\n1,NA\n2,3\n", {"gaps": "zero"}, "Row 2 .*not a number"),
         ("d,y\n1,1\x002\n2,3\n", {}, "Row 2 .*not a number"),
+        ("d,y\n1,1e400\n", {}, "Row 2 .*not finite"),
+        ("d,y\n" + "1,2\n" * 200 + "1,2,3,4\n", {}, "too many cells.*line 202"),
+        ("d,y\n1/2,1\n", {"time": "d", "date_format": "%d/%d"}, "twice"),
+        ("d,y\n23:00 CET,1\n", {"time": "d", "date_format": "%H:%M %Z"}, "not a date"),
         ("d,y\n1,1$2\n", {}, "Row 2 .*not a number"),
         ("d,y\n1,$1\n2,€1\n", {}, "Row 3 .*another currency"),
         ("d,y\n1,\n2,\n", {"gaps": "zero"}, "blank too"),
@@ -194,6 +201,7 @@ def test_arrays_and_pandas():
         (np.array([1, -1]), "Row 1 .*negative"),
         ([1, None], "Row 1 .*blank"),
         ([], "no rows"),
+        (np.array(["2024-01-01"], "datetime64[ns]"), "column="),
         ([1, np.inf], "Row 1 .*finite"),
         (np.ones((2, 2)), r"shape \(2, 2\)"),
         (pd.DataFrame({"a": [1], "b": [2]}), "column=.*a, b"),
@@ -269,6 +277,7 @@ def test_a_long_gap_in_months_is_counted_exactly(load):
 
 def test_typed_numbers_are_not_respelled():
     assert load_trace(pd.DataFrame({"y": [1.234]}), decimal=",").tolist() == [1.234]
+    assert load_trace(pd.DataFrame({"tags": [["a"], []], "y": [1, 2]})).tolist() == [1, 2]
     for dtype in ["f2", "f4", ">f8", "u1", bool, str, object]:
         assert load_trace(np.array([1, 0]).astype(dtype)).tolist() == [1, 0]
 

@@ -83,6 +83,17 @@ def test_hours_pass_evenly_and_days_are_local_when_clocks_change(zone, spelling)
     assert counts(times, "1D", date_format=spelling) == [48, 50, 48]
 
 
+def test_hours_1_to_24_stay_in_their_day():
+    frame = pd.DataFrame({"day": ["2024-01-01"] * 24 + ["2024-01-02"] * 24, "hour": [*range(1, 25)] * 2})
+    assert load_trace(frame, time=["day", "hour"], period="1D").tolist() == [24, 24]
+
+
+@pytest.mark.parametrize("others", [{}, {"kind": "call"}, {"id": [1, 2, 3]}])
+def test_the_error_for_an_event_log_names_period(others):
+    with pytest.raises(ValueError, match="period="):
+        load_trace(pd.DataFrame({"at": ["08:00", "08:10", "08:55"], **others}), time="at")
+
+
 def test_plain_numbers_take_a_number_as_period():
     assert counts([0.1, 0.3, 0.35, 0.7], 0.1) == [1, 0, 2, 0, 0, 0, 1]
 
