@@ -29,3 +29,22 @@ def test_the_examples_run(page, tmp_path):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:|#)([\w./-]+\.\w+)(?:#[\w-]+)?\)", page.read_text(encoding="utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+TOML = re.findall(r"^```toml\n(.*?)^```", (ROOT / "docs/experiments.md").read_text("utf-8"), re.M | re.S)
+MY_MODULE = """
+class MyAgent:
+    def __init__(self, env, seed, step_size): ...
+    def act(self, state): return 0
+    def observe(self, *step): ...
+"""
+
+
+@pytest.mark.parametrize("text", TOML, ids=range(len(TOML)))
+def test_the_experiment_files_run(text, tmp_path):
+    for file, content in {"study.toml": text, "sales.csv": "sold\n1\n4\n", "my_module.py": MY_MODULE}.items():
+        (tmp_path / file).write_text(content, encoding="utf-8")
+    options = ["--horizon", "400", "--seeds", "1", "--workers", "1", "--no-report"]
+    command = [sys.executable, "-m", "ns_bench", "run", "study.toml", *options]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr

@@ -6,12 +6,16 @@ from ns_envs.checks import require
 
 if TYPE_CHECKING:
     from ns_bench.output.listing import list_agents, list_envs
-    from ns_bench.output.reporting import load, report
-    from ns_bench.results.stats import improvement, leaderboard, summary
+    from ns_bench.output.reporting import curves, load, report
+    from ns_bench.results.stats import ablation, improvement, leaderboard, summary
+    from ns_bench.results.sweeps import exponents
     from ns_bench.runner import run
     from ns_bench.tuning import tune
 
 __all__ = [
+    "ablation",
+    "curves",
+    "exponents",
     "improvement",
     "leaderboard",
     "list_agents",
@@ -26,9 +30,10 @@ __all__ = [
 # Imported on first use, so that workers start without pandas and a missing extra is explained.
 _HOMES = {
     "output.listing": ("list_agents", "list_envs"),
-    "output.reporting": ("load", "report"),
+    "output.reporting": ("curves", "load", "report"),
     "runner": ("run",),
-    "results.stats": ("improvement", "leaderboard", "summary"),
+    "results.stats": ("ablation", "improvement", "leaderboard", "summary"),
+    "results.sweeps": ("exponents",),
     "tuning": ("tune",),
 }
 

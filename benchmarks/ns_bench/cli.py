@@ -2,6 +2,7 @@
 
 import argparse
 import errno
+import importlib.metadata
 import io
 import shlex
 import sys
@@ -45,17 +46,10 @@ def main(arguments: list[str]) -> int:
         return 130
 
 
-def _run(
-    command: str,
-    out: Path,
-    workers: int | None,
-    scheduler: str | None,
-    replace: bool,
-    report: bool,
-    **what: Any,
-) -> int:
+def _run(command: str, out: Path, report: bool, **options: Any) -> int:
     start = time.perf_counter()
-    found = execute(read(what.pop("experiment"), **what), out, command, workers, scheduler, replace, report)
+    how = {name: options.pop(name) for name in ("workers", "scheduler", "timeout", "replace")}
+    found = execute(read(options.pop("experiment"), **options), out, command, report=report, **how)
     code = _print_results(found)
     written = f"{out / 'runs.csv'}" + (f" and {out / 'report.html'}" if report else "")
     terminal.say(f"Wrote {written} in {time.perf_counter() - start:,.0f} s.")
@@ -70,13 +64,13 @@ def _print_results(found: Results) -> int:
                 columns=["Task", "Recovery", "Recovered"], errors="ignore"
             )
             terminal.show(cells, f"{catalogue.short(task)}: means with 95% intervals")
-            if rows["outside"].any():
-                print(f"{tables.OUTSIDE_NOTE}\n")
     if runs["env"].nunique() > 1:
         for title, board in tables.boards(runs).items():
             terminal.show(tables.leaderboard_cells(board), f"{title}: IQM of relative regret, 95% interval")
+    for note in tables.notes(runs):
+        print(f"{note}\n")
     for hole in found.holes():
-        terminal.say(f"FAILED: {hole.count} runs of {hole.agent}. The first was {hole.traceback}")
+        terminal.say(f"FAILED: {hole.runs} runs of {hole.agent}. The first was {hole.traceback}")
     return int((runs["status"] != "ok").any())
 
 
@@ -95,12 +89,21 @@ def _tune(ranges: list[tuple[str, str]], params: list[tuple[str, str]], **option
         name: tuple(map(_value, text.split(":"))) if ":" in text else list(map(_value, text.split(",")))
         for name, text in ranges
     }
+    last = options["agent"][-1]  # argparse gives it every word, the experiment's too.
+    if (
+        options["experiment"] is None
+        and len(options["agent"]) > 1
+        and (last in SUITES or Path(last).suffix == ".toml" or Path(last).is_file())
+    ):
+        options["experiment"] = options["agent"].pop()
     trials = ns_bench.tune(ranges=spans, params={name: _value(text) for name, text in params}, **options)
-    best = trials.groupby("env").cumcount() < (1 if options["per_task"] else 5)
-    shown = trials[best | (trials["trial"] == 0)].drop(columns="error").sort_values("env", kind="stable")
-    terminal.show(
-        shown.map(lambda x: f"{x:.4g}" if isinstance(x, float) else x), "The best trials, and the first"
-    )
+    best = trials.groupby(["agent", "env"]).cumcount() < (1 if options["per_task"] else 5)
+    for agent, own in trials[best | (trials["trial"] == 0)].groupby("agent", sort=False):
+        shown = own.drop(columns=["agent", "error"]).dropna(axis="columns", how="all")
+        cells = shown.sort_values("env", kind="stable").map(
+            lambda x: f"{x:.4g}" if isinstance(x, float) else x
+        )
+        terminal.show(cells, f"{agent}: the best trials, and the first")
     if (errors := trials["error"][trials["error"] != ""]).size:
         terminal.say(f"{errors.size} trials failed. One said:\n{errors.iloc[0]}")
     terminal.say(f"Wrote {options['out']}. Evaluate it with: ns-bench run {shlex.quote(str(options['out']))}")
@@ -129,6 +132,9 @@ def _assignment(text: str) -> tuple[str, str]:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("ns-bench", description="Benchmark agents by exact dynamic regret.")
+    parser.add_argument(
+        "--version", action="version", version=f"%(prog)s {importlib.metadata.version('ns-envs')}"
+    )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
     def command(name: str, action: Any, text: str) -> Any:
@@ -158,6 +164,12 @@ def _parser() -> argparse.ArgumentParser:
         )
         add("--workers", type=int, metavar="N", help="local processes (default: one for each core)")
         add("--scheduler", metavar="ADDRESS", help="run on this Dask scheduler's workers instead")
+        add(
+            "--timeout",
+            type=float,
+            metavar="SECONDS",
+            help="fail a run that takes longer (default: no limit)",
+        )
 
     add = command("run", _run, "Run what is missing of an experiment, and write its report.")
     add_shared(add, "quick")
@@ -184,8 +196,8 @@ def _parser() -> argparse.ArgumentParser:
 
     command("list", _list, "Show the environments, agents and suites.")
 
-    add = command("tune", _tune, "Search an agent's parameters on the tuning seeds.")
-    add("agent", help="a name or module:Class")
+    add = command("tune", _tune, "Search agents' parameters on the tuning seeds.")
+    add("agent", nargs="+", help="names, wildcards, labels in the experiment, or module:Class")
     add_shared(add, "standard")
     add("--seeds", type=int, default=3, metavar="N", help="tuning seeds for each task (default: 3)")
     add("--trials", type=int, default=40, metavar="N", help="settings to try (default: 40)")

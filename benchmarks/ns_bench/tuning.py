@@ -1,10 +1,12 @@
 """Searches an agent's parameters with Optuna, on MDPs that no evaluation uses."""
 
 import contextlib
+import fnmatch
 import os
+import tempfile
 import tomllib
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,22 +16,45 @@ import pandas as pd
 import tomli_w
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
-from ns_bench.execution.pool import Pool, open_pool
+import ns_agents
+from ns_agents.core.traits import is_sb3
+from ns_bench.execution.pool import open_pool
 from ns_bench.experiment import catalogue
-from ns_bench.experiment.description import Description, Entry, Experiment, read
+from ns_bench.experiment.description import Description, Entry, Experiment, listed, read
 from ns_bench.experiment.plan import Plan
-from ns_bench.output import terminal
+from ns_bench.output import tables, terminal
+from ns_bench.results import stats
 from ns_bench.results.manifest import Pair
 from ns_bench.results.runs import Results
-from ns_bench.results.store import Row, write_atomically
+from ns_bench.results.store import Store, write_atomically
+from ns_bench.runner import keep, locked
 from ns_envs import checks
 
 FIRST_TUNING_SEED = 1_000_000
 MAX_KEPT_MDPS = 256
 
 
+@dataclass
+class Search:
+    """One agent's search on some tasks."""
+
+    agent: Entry
+    group: str  # the task's label, or "all"
+    setting: Experiment
+    space: dict[str, BaseDistribution]
+    study: optuna.Study
+
+    def pairs(self, plan: Plan, values: dict[str, Any]) -> list[Pair]:
+        candidate = replace(self.agent, options=self.agent.options | values, seeds=None)
+        return plan.pairs(replace(self.setting, agents=[candidate]))
+
+    @property
+    def found(self) -> bool:
+        return any(trial.values and np.isfinite(trial.values[0]) for trial in self.study.get_trials(False))
+
+
 def tune(
-    agent: str | type,
+    agent: Any,
     experiment: Description = None,
     *,
     envs: Any = None,
@@ -42,93 +67,145 @@ def tune(
     seed: int = 0,
     out: str | os.PathLike[str] | None = None,
     workers: int | None = None,
-    scheduler: str | None = None,
+    scheduler: Any = None,
+    timeout: float | None = None,
 ) -> pd.DataFrame:
-    """Minimise `agent`'s mean relative regret, and return a row for each trial, best first.
+    """Minimise the mean relative regret of an agent, or of each in a list. Gives the trials, best first.
 
     The tasks are those of `envs` or `experiment` (by default, the standard suite's), on `seeds` seeds from
-    1,000,000. The search covers the agent's `tunable`, or else `ranges`, whose values are `(low, high)`,
-    `(low, high, "log")` or a list of choices. `params` are held fixed. Trial 0 is the agent's defaults.
-    `per_task` searches for each task apart. `seed` seeds the search. The best parameters go to `out` as an
-    experiment file, and to the table's `attrs["best"]` by task label (or "all").
+    1,000,000. The search covers an agent's `tunable`, or else the `ranges` that it takes, whose values are
+    `(low, high)`, `(low, high, "log")` or a list of choices. `params` are held fixed. Trial 0 is the agent's
+    defaults. `per_task` searches for each task apart. `seed` seeds the search.
+
+    The best parameters go to the table's `attrs["best"]` by task label (or "all"); with several agents, by
+    agent first. With `out`, they go to that experiment file, and every trial is kept in a folder beside it.
     """
     source = "standard" if experiment is None and envs is None else experiment
-    setting = read(source, envs=envs, agents=[{"name": agent, "params": dict(params or {})}], horizon=horizon)
-    if len(setting.agents) > 1:
-        raise ValueError(f"{agent!r} names several agents: tune one at a time.")
-    base = setting.agents[0]
-    space, defaults = _space(base, ranges)
+    setting = read(source, envs=envs, agents=list(map(_fresh, listed(agent))), horizon=horizon)
     trials = checks.integer("trials", trials, 1, 100_000)
     count = checks.integer("seeds", seeds, 1, 10_000)
     setting = replace(setting, seeds=tuple(range(FIRST_TUNING_SEED, FIRST_TUNING_SEED + count)))
-    if any("drift_seed" in env.options for env in setting.envs):
+    if any("drift_seed" in given for env in setting.envs for given in (env.options, *env.wrappers)):
         raise ValueError("A fixed drift_seed would tune on the MDP that is evaluated: leave it out.")
-    groups = {env.label: [env] for env in setting.envs} if per_task else {"all": setting.envs}
+    searches = _searches(setting, dict(ranges or {}), dict(params or {}), per_task, seed)
     if out is not None:
-        _write(None, setting, {})  # Whatever TOML cannot hold is refused now, not after the search.
-        _check_replaceable(Path(out), base)
-        Path(out).parent.mkdir(parents=True, exist_ok=True)
+        _as_toml(setting, [(search, {}) for search in searches])  # Refused now, not after the search.
+        _check_replaceable(Path(out), setting)
 
-    optuna.logging.set_verbosity(optuna.logging.WARNING)
-    studies = {name: optuna.create_study(sampler=optuna.samplers.TPESampler(seed=seed)) for name in groups}
-    if defaults is not None:
-        for study in studies.values():
-            study.enqueue_trial(defaults)
-    plan, records = Plan(setting.horizon), []
-    references: dict[str, Row] = {}
-
-    def pairs_for(name: str, values: dict[str, Any]) -> list[Pair]:
-        candidate = replace(base, options=base.options | values)
-        return plan.pairs(replace(setting, envs=groups[name], agents=[candidate]))
-
-    middle = optuna.create_study(sampler=optuna.samplers.RandomSampler(seed)).ask(space).params
-    plan.validate(plan.jobs([pair for name in groups for pair in pairs_for(name, defaults or middle)]))
-    context = plan.context(min(len(setting.envs) * count, MAX_KEPT_MDPS))
-    with contextlib.closing(open_pool(context, workers, scheduler)) as pool:
-        for number in terminal.progress(range(trials), trials, "Trials"):
-            asked = {name: study.ask(space) for name, study in studies.items()}
-            pairs = {name: pairs_for(name, trial.params) for name, trial in asked.items()}
-            found = _evaluate(plan, pool, [pair for some in pairs.values() for pair in some], references)
-            for name, trial in asked.items():
-                score, error = _score(replace(found, pairs=pairs[name]))
-                studies[name].tell(trial, np.inf if error else score)
-                records.append(
-                    {"env": name, "trial": number, "relative_regret": score, "error": error} | trial.params
+    plan, rows = Plan(setting.horizon), []
+    for search in searches:
+        drawn = optuna.create_study(sampler=optuna.samplers.RandomSampler(seed)).ask(search.space).params
+        plan.validate(plan.jobs(search.pairs(plan, _defaults(search) or drawn), Path()))
+    context = plan.context(timeout, min(len(setting.envs) * count, MAX_KEPT_MDPS))
+    with contextlib.ExitStack() as stack:
+        folder = trials_folder(Path(out)) if out else Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        pool = stack.enter_context(contextlib.closing(open_pool(context, workers, scheduler)))
+        stack.enter_context(locked(folder))
+        store = Store(folder / "store")
+        for number in terminal.progress(range(trials), trials, "Trials", pool.running):
+            asked = [(search, search.study.ask(search.space)) for search in searches]
+            pairs = [search.pairs(plan, trial.params) for search, trial in asked]
+            for job, outcome in pool.do(
+                plan.jobs([p for some in pairs for p in some], folder, store.records)
+            ):
+                if job.agent is None and isinstance(outcome, str):
+                    raise ValueError(f"{job.title} failed:\n{outcome}")
+                keep(folder, store, job, outcome)
+            for (search, trial), own in zip(asked, pairs, strict=True):
+                loss, scores = _score(Results.of(folder, own, store))
+                search.study.tell(trial, loss)
+                rows.append(
+                    {"agent": search.agent.label, "env": search.group, "trial": number, "_loss": loss}
                 )
-            if out is not None:
-                _write(
-                    Path(out), setting, _best(studies)
-                )  # After each trial, so that an interruption loses none.
+                rows[-1] |= scores | trial.params
+            best = [(search, search.study.best_params) for search in searches if search.found]
+            table = (
+                pd.DataFrame(rows).sort_values(["_loss", "trial"], ignore_index=True).drop(columns="_loss")
+            )
+            write_atomically(folder / "trials.csv", tables.csv(table), sync=False)
+            if out and best:  # After each trial, so that an interruption loses none.
+                write_atomically(Path(out), _as_toml(setting, best))
+        store.pack()
 
-    table = pd.DataFrame(records).sort_values(["relative_regret", "trial"], ignore_index=True)
-    table.attrs["best"] = _best(studies)
-    if failed := [name for name in groups if name not in table.attrs["best"]]:
-        raise ValueError(
-            f"Every trial failed. One said:\n{table[table['env'] == failed[0]]['error'].iloc[0]}"
-        )
+    for search in (search for search in searches if not search.found):
+        errors = table["error"][(table["agent"] == search.agent.label) & (table["env"] == search.group)]
+        raise ValueError(f"Every trial of {search.agent.label} failed. One said:\n{errors.iloc[0]}")
+    by_agent: dict[str, dict[str, Any]] = {}
+    for search, values in best:
+        by_agent.setdefault(search.agent.label, {})[search.group] = values
+    table.attrs["best"] = by_agent if len(by_agent) > 1 else by_agent.popitem()[1]
     return table
 
 
-def _space(agent: Entry, ranges: Mapping[str, Any] | None) -> tuple[dict[str, BaseDistribution], dict | None]:
-    """The distributions to search, and the agent's defaults if it declares them all and they lie inside."""
-    tunable = getattr(catalogue.agent_class(agent.target), "tunable", {})
+def trials_folder(out: Path) -> Path:
+    return out.with_name(f"{out.stem}-trials")
+
+
+def _fresh(agent: Any) -> Any:
+    """An agent's name starts from its defaults. Only a label stands for an entry of the experiment."""
+    label = isinstance(agent, str) and ":" not in agent and not fnmatch.filter(ns_agents.names(), agent)
+    return agent if label or isinstance(agent, Mapping) else {"name": agent}
+
+
+def _searches(
+    setting: Experiment, ranges: dict[str, Any], params: dict[str, Any], per_task: bool, seed: int
+) -> list[Search]:
+    """Among several agents, a range or a fixed value is for those that take its name."""
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    several, searches = len(setting.agents) > 1, []
+    taken = [_parameter_names(agent) if several else {*ranges, *params} for agent in setting.agents]
+    if not any("**" in names for names in taken):
+        checks.known_names("parameter", [*ranges, *params], sorted(set().union(*taken)))
+    for agent, names in zip(setting.agents, taken, strict=True):
+        spans, fixed = ({k: v for k, v in given.items() if {k, "**"} & names} for given in (ranges, params))
+        agent = replace(agent, options=agent.options | fixed)
+        envs = [env for env in setting.envs if agent.runs_on(env)]
+        for group, own in ({env.label: [env] for env in envs} if per_task else {"all": envs}).items():
+            study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=seed))
+            searches.append(Search(agent, group, replace(setting, envs=own), _space(agent, spans), study))
+            if defaults := _defaults(searches[-1]):
+                study.enqueue_trial(defaults)
+    return searches
+
+
+def _parameter_names(agent: Entry) -> set[str]:
+    cls: Any = catalogue.agent_class(agent.target)
+    own = (
+        cls.parameter_names() if hasattr(cls, "parameter_names") and not is_sb3(cls) else checks.keywords(cls)
+    )
+    return set(own)
+
+
+def _tunable(agent: Entry) -> dict[str, Any]:
+    return getattr(catalogue.agent_class(agent.target), "tunable", {})
+
+
+def _space(agent: Entry, ranges: dict[str, Any]) -> dict[str, BaseDistribution]:
     declared = {
-        name: (float(t.low), float(t.high), "log" if t.log else "linear") for name, t in tunable.items()
+        name: (float(t.low), float(t.high), "log" if t.log else "linear")
+        for name, t in _tunable(agent).items()
     }
-    if ranges and (fixed := ranges.keys() & agent.options.keys()):
+    if fixed := ranges.keys() & agent.options.keys():
         raise ValueError(f"{', '.join(fixed)} is given both a range and a fixed value: keep one.")
     spans = {name: span for name, span in (ranges or declared).items() if name not in agent.options}
     if not spans:
         raise ValueError(
             f"{agent.label} has nothing to tune: give ranges, as in --ranges step_size=0.001:1:log."
         )
-    space = {name: _distribution(name, span) for name, span in spans.items()}
-    defaults = {name: tunable[name].default for name in spans if name in tunable}
-    inside = [
-        value in spans[name] if isinstance(spans[name], list) else spans[name][0] <= value <= spans[name][1]
-        for name, value in defaults.items()
-    ]
-    return space, defaults if len(defaults) == len(space) and all(inside) else None
+    return {name: _distribution(name, span) for name, span in spans.items()}
+
+
+def _defaults(search: Search) -> dict[str, Any]:
+    """The agent's defaults, if it declares them all and they lie inside the space."""
+    space: dict[str, Any] = search.space
+    defaults = {name: t.default for name, t in _tunable(search.agent).items() if name in space}
+    inside = (
+        x in space[name].choices
+        if hasattr(space[name], "choices")
+        else space[name].low <= x <= space[name].high
+        for name, x in defaults.items()
+    )
+    return defaults if len(defaults) == len(space) and all(inside) else {}
 
 
 def _distribution(name: str, span: Any) -> BaseDistribution:
@@ -146,76 +223,61 @@ def _distribution(name: str, span: Any) -> BaseDistribution:
     return FloatDistribution(low, high, log=log)
 
 
-def _evaluate(plan: Plan, pool: Pool, pairs: list[Pair], references: dict[str, Row]) -> Results:
-    """Run `pairs`. The references are computed on the first call and added to `references`."""
-    runs: dict[str, Row] = {}
-    failures = {}
-    for job, outcome in pool.do(plan.jobs(pairs, references)):
-        if not isinstance(outcome, str):
-            (references if job.agent is None else runs)[job.key] = outcome
-        elif job.agent is None:
-            raise ValueError(f"{job.title} failed:\n{outcome}")
-        else:
-            failures[job.key] = outcome
-    return Results(pairs, runs | references, failures)
-
-
-def _score(found: Results) -> tuple[float, str]:
-    """The mean relative regret, or else a failed run's traceback."""
-    for pair in found.pairs:
-        for seed in pair.seeds:
-            if error := found.failure(pair, seed):
-                return np.nan, error
+def _score(found: Results) -> tuple[float, dict[str, Any]]:
+    """What the search minimises, and the trial's columns: its measure, or else a failed run's traceback."""
+    if holes := found.holes():
+        return np.inf, {"relative_regret": np.nan, "error": holes[0].traceback}
     runs = found.table
-    if (undefined := runs["env"][runs["relative_regret"].isna()]).size:
-        raise ValueError(f"{undefined.iloc[0]} has no relative regret to minimise: leave it out.")
-    return float(runs["relative_regret"].mean()), ""
+    measures, losses = stats.ranking(runs), stats.losses(runs)
+    if len(odd := runs["env"][losses.isna()]):
+        raise ValueError(f"{odd.iloc[0]} has no relative regret to minimise: leave it out.")
+    if len(measures) > 1 and len(odd := measures.index[measures != "relative_regret"]):
+        raise ValueError(
+            f"{odd[0]} is scored by returns, in units of its own: tune on it alone, or --per-task."
+        )
+    return float(losses.mean()), {measures.iloc[0]: float(stats.chosen(runs).mean()), "error": ""}
 
 
-def _best(studies: dict[str, optuna.Study]) -> dict[str, dict[str, Any]]:
-    return {name: study.best_params for name, study in studies.items() if np.isfinite(study.best_value)}
-
-
-def _check_replaceable(path: Path, agent: Entry) -> None:
-    """Only an earlier search of the same agent may be written over."""
+def _check_replaceable(path: Path, setting: Experiment) -> None:
+    """Only an earlier search of the same agents may be written over."""
     if not path.exists():
         return
+    names = [_name(agent.target) for agent in setting.agents]
     with contextlib.suppress(ValueError, LookupError, TypeError):
         earlier = tomllib.loads(path.read_text(encoding="utf-8"))["agents"]
-        if all(entry["name"] == _name(agent) and "(tuned" in entry["label"] for entry in earlier):
+        if all(entry["name"] in names and "(tuned" in entry["label"] for entry in earlier):
             return
     raise ValueError(
-        f"{path} is not from an earlier search of {_name(agent)}, and would be replaced. Give another --out."
+        f"{path} is not from an earlier search of {', '.join(names)}, and would be replaced. "
+        "Give another --out."
     )
 
 
-def _name(agent: Entry) -> str:
-    target = agent.target
+def _name(target: Any) -> str:
     return target if isinstance(target, str) else f"{target.__module__}:{target.__qualname__}"
 
 
-def _write(path: Path | None, setting: Experiment, best: dict[str, dict[str, Any]]) -> None:
-    base = setting.agents[0]
+def _as_toml(setting: Experiment, best: list[tuple[Search, dict[str, Any]]]) -> str:
+    def wrappers(entry: Entry) -> dict[str, Any]:
+        named = [table | {"name": _name(table["name"])} for table in entry.wrappers]
+        return {"wrappers": named} if named else {}
+
     agents = [
-        {"name": _name(base), "label": f"{base.label} (tuned{'' if task == 'all' else ' per task'})"}
-        | ({} if task == "all" else {"envs": [task]})
-        | {"params": base.options | values}
-        for task, values in (best or {"all": {}}).items()
+        {"name": _name(s.agent.target), "label": f"{s.agent.label} (tuned{' per task' * (s.group != 'all')})"}
+        | ({} if s.group == "all" and not s.agent.envs else {"envs": [env.label for env in s.setting.envs]})
+        | {"params": s.agent.options | values}
+        | wrappers(s.agent)
+        for s, values in best
     ]
     envs = [
         {"id": env.target, "label": env.label}
-        | {
-            "options": {
-                key: str(value) if isinstance(value, Path) else value for key, value in env.options.items()
-            }
-        }
+        | {"options": {key: str(x) if isinstance(x, Path) else x for key, x in env.options.items()}}
+        | wrappers(env)
         for env in setting.envs
     ]
     try:
-        text = tomli_w.dumps({"horizon": setting.horizon, "envs": envs, "agents": agents})
+        return tomli_w.dumps({"horizon": setting.horizon, "envs": envs, "agents": agents})
     except TypeError as error:
         raise ValueError(
             f"The result cannot be written as TOML ({error}). Use plain data, or no `out`."
         ) from error
-    if path and best:
-        write_atomically(path, text)

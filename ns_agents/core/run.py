@@ -147,8 +147,14 @@ def _horizon_of(agent: Any, env: gym.Env, mdp: Any, given: int | None) -> int:
 
 def _can_compile(agent: Any, env: gym.Env) -> bool:
     """Whether the compiled loop would skip no code of the user's."""
-    if not isinstance(agent, CompiledAgent) or type(env.unwrapped) is not NonStationaryEnv:
+    if not isinstance(agent, CompiledAgent):
         return False
     modules = (getattr(method, "__module__", "") for method in (agent.act, agent.observe))
     built_in = all(str(module).startswith("ns_agents.") for module in modules)
-    return built_in and all(type(layer) in TRANSPARENT_WRAPPERS for layer in layers(env))
+    return built_in and not alters_play(env)
+
+
+def alters_play(env: gym.Env) -> bool:
+    """Whether a wrapper or a subclass may make play differ from what the model says."""
+    plain = all(type(layer) in TRANSPARENT_WRAPPERS for layer in layers(env))
+    return not plain or type(env.unwrapped) is not NonStationaryEnv

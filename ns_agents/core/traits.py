@@ -25,11 +25,13 @@ def traits(cls: type) -> Traits:
         return value
 
     packages = ("stable-baselines3", "torch") if is_sb3(cls) else ()
+    # A subclass that overrides `act` may add chance, so it must declare itself anew.
+    nearest: Any = next((vars(c) for c in cls.__mro__ if {"deterministic", "act"} & vars(c).keys()), {})
     return Traits(
         told=declared("told", "nothing", get_args(Told)),
         kind=declared("kind", "deep" if is_sb3(cls) else "learner", get_args(Kind)),
         supports=_several(declared("supports", SETTINGS, SETTINGS)),
-        deterministic=vars(cls).get("deterministic", False),  # not inherited: a subclass may add chance
+        deterministic=nearest.get("deterministic", False),
         packages=_several(getattr(cls, "packages", packages)),
         assumes_gradual_change=getattr(cls, "assumes_gradual_change", False),
     )

@@ -1,6 +1,18 @@
 """How play is scored: a task's scorer turns steps into series, and measures turn series into numbers."""
 
-from ns_envs.scoring.measures import MEASURES, Measure, Scores, declare
-from ns_envs.scoring.scorers import Chunk, RegretScorer, Scorer, scorer_of
+from ns_envs.scoring.measures import MEASURES, Measure, Scores, declare, final
+from ns_envs.scoring.scorers import Chunk, EpisodeScorer, GainScorer, RegretScorer, Scorer, scorer_of
 
-__all__ = ["MEASURES", "Chunk", "Measure", "RegretScorer", "Scorer", "Scores", "declare", "scorer_of"]
+__all__ = [
+    "MEASURES",
+    "Chunk",
+    "EpisodeScorer",
+    "GainScorer",
+    "Measure",
+    "RegretScorer",
+    "Scorer",
+    "Scores",
+    "declare",
+    "final",
+    "scorer_of",
+]

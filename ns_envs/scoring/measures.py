@@ -38,7 +38,8 @@ def final(name: str) -> Callable[[Scores], float]:
 
 def relative_regret(scores: Scores) -> float:
     """0 for the oracle, or for the clairvoyant optimum where that is stated; 1 for random play."""
-    zero, one = scores.get("clairvoyant_regret", scores["oracle_regret"][-1]), scores["random_regret"][-1]
+    zero = final("clairvoyant_regret" if "clairvoyant_regret" in scores else "oracle_regret")(scores)
+    one = scores["random_regret"][-1]
     rounding = 1e-9 * np.abs(scores["optimal"]).max()
     return (scores["regret"][-1] - zero) / (one - zero) if one - zero > rounding else np.nan
 

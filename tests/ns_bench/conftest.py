@@ -1,5 +1,6 @@
 import sys
 
+import gymnasium as gym
 import pytest
 
 AGENTS = '''
@@ -81,5 +82,8 @@ def home(tmp_path, monkeypatch):
     monkeypatch.chdir(folder)
     monkeypatch.setattr(sys, "path", list(sys.path))  # A command adds the working directory.
     yield folder
-    for name in ("mine", "lab", "lab.constants"):
-        sys.modules.pop(name, None)
+    for name, module in list(sys.modules.items()):
+        if name == "lab" or str(vars(module).get("__file__")).startswith(str(folder)):
+            del sys.modules[name]
+    for name in [name for name in gym.registry if name.startswith("lab/")]:
+        del gym.registry[name]

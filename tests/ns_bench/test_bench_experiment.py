@@ -1,3 +1,4 @@
+import importlib.metadata
 import inspect
 import shutil
 import sys
@@ -8,6 +9,7 @@ import pytest
 
 import ns_agents
 from ns_bench.__main__ import main
+from ns_bench.experiment.code import versions
 from ns_bench.experiment.description import read
 from ns_bench.experiment.plan import Plan
 
@@ -48,7 +50,7 @@ def file(home):
 def keys(*description, **given):
     experiment = read(*description, **given)
     pairs = Plan(experiment.horizon).pairs(experiment)
-    return {(*pair.labels, seed): pair.key(seed) for pair in pairs for seed in pair.seeds}
+    return {(*pair.labels, seed): key for pair in pairs for seed, (key, _) in pair.keys.items()}
 
 
 def test_a_file_expands_to_its_runs(file):
@@ -104,6 +106,15 @@ def test_changed_tuned_defaults_change_the_key(monkeypatch):
     assert [run[1] for run in before if before[run] != after[run]] == ["ns-nac"]
 
 
+def test_drawing_is_no_part_of_a_key_and_stepping_is(monkeypatch):
+    before, original = keys(envs=QUEUE, agents="random", seeds=1, horizon=100), Path.read_bytes
+    for name, same in (("frames.py", True), ("sampling.py", False)):
+        monkeypatch.setattr(
+            Path, "read_bytes", lambda path, name=name: original(path) + b"#" * (path.name == name)
+        )
+        assert (keys(envs=QUEUE, agents="random", seeds=1, horizon=100) == before) == same
+
+
 def test_the_standard_suite_has_every_agent():
     standard = read("standard")
     assert [agent.label for agent in standard.agents] == ns_agents.names()
@@ -128,7 +139,17 @@ def test_the_standard_suite_has_every_agent():
         ('agents = [{name = "random", label = "x"}, {name = "ns-nac", label = "x"}]', "labelled 'x'"),
         ('envs = ["Queue-Drift", {id = "Queue-Drift", options = {budgte = 1}}]', "budgte"),
         ('envs = [{id = "Queue-Trace", options = {trace = "gone.csv"}}]', "gone.csv"),
-        ('envs = ["FrozenLake-v1"]', "no exact regret"),
+        ('envs = ["CartPol-v1"]', "Did you mean 'CartPole-v1'"),
+        ('envs = [{id = "Queue-Drift", options = {max_episode_steps = 20}}]', "TimeLimit"),
+        ('envs = [{id = "Queue-Drift", wrappers = ["ObserveTim"]}]', "Did you mean 'ObserveTime'"),
+        ('envs = [{id = "Queue-Drift", wrappers = [{sizes = true}]}]', "needs `name`"),
+        ('envs = [{id = "Queue-Drift", wrappers = [{name = "ObserveChange", size = 1}]}]', "'size'"),
+        ('envs = [{id = "Queue-Drift", sweep = [1, 2]}]', "a list of cases"),
+        ('agents = [{name = "ns-nac", wrappers = ["ObserveTime"]}]', "needs Discrete observations"),
+        (
+            'agents = [{name = "random", wrappers = [{name = "TimeLimit", max_episode_steps = 9}]}]',
+            "TimeLimit",
+        ),
         ("envs = []", "no envs"),
         ("seed = 3", "Did you mean 'seeds'"),
         ("seeds = 0", "seeds=0"),
@@ -166,6 +187,24 @@ def test_a_missing_extra_gives_the_install_command(monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "pandas", None)
     assert main(["list"]) == 2
     assert 'pip install "ns-envs[bench]"' in capsys.readouterr().err
+
+
+def test_a_deep_agent_without_its_extra_gives_the_install_command(home, monkeypatch, capsys):
+    def version(name, real=importlib.metadata.version):
+        if name == "stable-baselines3":
+            raise importlib.metadata.PackageNotFoundError(name)
+        return real(name)
+
+    versions.cache_clear()
+    monkeypatch.setattr(importlib.metadata, "version", version)
+    assert main(["run"]) == 2
+    assert 'pip install "ns-envs[sb3]"' in capsys.readouterr().err
+
+
+def test_the_version_is_shown(capsys):
+    with pytest.raises(SystemExit):
+        main(["--version"])
+    assert capsys.readouterr().out == f"ns-bench {importlib.metadata.version('ns-envs')}\n"
 
 
 def test_a_wildcard_leaves_out_the_id_that_needs_a_model():

@@ -1,13 +1,17 @@
 import csv
 import html
+import re
 import shutil
 import subprocess
 
+import matplotlib
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import ns_bench
 from ns_bench.__main__ import main
-from ns_bench.output import figures, tables
+from ns_bench.output import drawing, tables
 from ns_bench.results import manifest
 
 LABELS = [
@@ -72,9 +76,38 @@ def test_spreadsheets_get_no_formula(folder):
     assert r"| \</script\> \| \*ε\* é 代理 |" in (folder / "leaderboard.md").read_text()
 
 
+def test_labels_stay_text_in_latex(folder):
+    expected = [
+        r"\textless{}b\textgreater{}x\textless{}/b\textgreater{}",
+        r"a\_b\&c",
+        r"\_under \$a\textasciicircum{}b\$",
+        r"{[}first] 100\% \textbackslash{} \#1 \{\}",
+        r"\textbar{} {*}$\epsilon${*} é (U+4EE3)(U+7406)",
+    ]
+    for name in ("results.tex", "leaderboard.tex", "tasks_by_agents.tex"):
+        text = (folder / name).read_text()
+        assert [label for label in expected if label not in text] == []
+        assert r"\textbf" in text and not re.search(r"(?<!\\)[%#_^]", text)
+
+
+@given(st.text())
+def test_no_text_can_change_a_latex_table(text):
+    bare = re.sub(r"\\[&%$#_{}`]|\$\\[a-z]+\$|\\text[a-z]+|\\char34", "", tables.latex_text(text))
+    assert not set(bare) & set("\\&%$#_^~") and bare.count("{") == bare.count("}")
+
+
+def test_figures_follow_the_users_style(folder, tmp_path):
+    copy = shutil.copytree(folder, tmp_path / "styled")
+    style = {"font.size": 13, "axes.prop_cycle": matplotlib.cycler(color=["#123456", "#abcdef"])}
+    with matplotlib.rc_context(style | {"axes.facecolor": "#fedcba"}):
+        page = ns_bench.report(copy).read_text()
+    assert (
+        all(text in page for text in ("13px", "stroke: #123456", "fill: #fedcba")) and "#1f77b4" not in page
+    )
+
+
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 def test_the_latex_compiles(folder):
-    assert tables.latex_text("a_b&c $x") == r"a\_b\&c \$x"
     done = subprocess.run(
         ["pdflatex", "-halt-on-error", "tables.tex"], cwd=folder, input=b"", capture_output=True
     )
@@ -82,9 +115,9 @@ def test_the_latex_compiles(folder):
 
 
 def test_agents_added_later_change_no_colour():
-    pairs = [manifest.Pair({}, {"label": f"agent {i}"}, "", []) for i in range(30)]
-    looks = figures.looks(pairs)
-    assert figures.looks(pairs[:7]).items() <= looks.items()
+    pairs = [manifest.Pair({}, {"label": f"agent {i}"}, {}) for i in range(30)]
+    looks = drawing.looks(pairs)
+    assert drawing.looks(pairs[:7]).items() <= looks.items()
     assert len({(look.colour, look.dash) for look in looks.values()}) == 30
 
 

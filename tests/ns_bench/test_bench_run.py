@@ -20,7 +20,7 @@ from ns_bench import runner
 from ns_bench.__main__ import main
 from ns_bench.execution.jobs import Context
 from ns_bench.execution.worker import Worker
-from ns_bench.experiment.fingerprints import installation
+from ns_bench.experiment.code import installation
 from ns_bench.results import store
 
 QUEUE = "ns_envs/Queue-Piecewise-v0"
@@ -133,44 +133,6 @@ def test_returns_are_sampled_from_one_run_unless_a_run_is_one_episode(home, rewi
     assert row.mean_return == (pytest.approx(0.5, abs=0.12) if rewinds else pytest.approx(one_run))
 
 
-def test_a_module_that_only_imports_and_sets_up_the_class_counts_as_its_source(home):
-    regrets = []
-    for action in (0, 1):
-        (home / "entry.py").write_text(f"from mine import Fixed\nFixed.act = lambda self, state: {action}\n")
-        regrets += list(ns_bench.run(agents="entry:Fixed", seeds=1, **SMALL)["regret"])
-        del sys.modules["entry"]
-    assert regrets[0] != regrets[1]
-
-
-SCRIPT = """
-from ns_bench.experiment.fingerprints import Code
-
-class Config:
-    pass
-
-def chosen():
-    return ACTION, CONFIG
-
-class Mine:
-    rate = 0
-
-    def act(self, state, unread=None):
-        return chosen() + unread
-
-CONFIG = [Config(), Mine]
-for ACTION, Mine.rate, unread in [(0, 0, 0), (0, 0, 1), (1, 0, 1), (1, 1, 1)]:
-    print(Code().of(Mine))
-"""
-
-
-def test_the_key_of_a_scripts_class_follows_the_variables_that_it_reads(home):
-    (home / "script.py").write_text(SCRIPT)
-    keys, again = (subprocess.check_output([sys.executable, "script.py"]).split() for _ in range(2))
-    assert keys == again
-    assert keys[0] == keys[1]
-    assert len(set(keys)) == 3
-
-
 def test_an_sb3_class_runs_like_the_built_in_agent(home):
     runs = ns_bench.run(agents=["a2c", "stable_baselines3:A2C"], seeds=1, **SMALL | {"horizon": 303})
     assert list(runs["kind"]) == ["deep", "deep"]
@@ -240,7 +202,8 @@ def test_a_second_command_waits_and_repeats_nothing(home, spawn):
     first = spawn("ns_bench", *GATED, "--workers", "1")
     held_worker(home)
     second = spawn("ns_bench", *GATED, stderr=subprocess.PIPE, text=True)
-    assert "Waiting for another command" in second.stderr.readline()
+    waiting = second.stderr.readline()
+    assert "Waiting for another command" in waiting and "delete results/.lock" in waiting
     (home.parent / "gate" / "open").touch()
     assert "4 already stored, 0 to do" in second.stderr.read()
     assert (first.wait(), second.wait()) == (0, 0)
@@ -265,6 +228,51 @@ def test_a_cluster_needs_no_shared_files_and_survives_losing_a_worker(home, spaw
     assert command.wait() == 0
     moved.rename(home / "mine.py")
     assert_gated_runs_are_right(home)
+
+
+def test_a_run_past_the_timeout_fails_alone_and_is_named(home, capsys, monkeypatch):
+    monkeypatch.setattr("ns_bench.output.terminal.PATIENCE", 1)
+    assert main([*GATED[:-1], "[1,2]", "--agents", "random", "--timeout", "3", "--workers", "1"]) == 1
+    assert list(ns_bench.load()["status"]) == ["ok", "failed", "ok", "ok"]
+    said, title = capsys.readouterr().err, f"mine:Gated on {QUEUE}, seed 2"
+    assert f"s: {title}. --timeout" in said and f"{title}\nTimeoutError: The run took over 3 s" in said
+    assert not psutil.pid_exists(int(next((home.parent / "gate").glob("*.pid")).stem))
+
+
+def test_a_file_system_without_locks_is_explained(home, capsys, monkeypatch):
+    def refuse(*arguments):
+        raise OSError(errno.ENOLCK, "No locks available")
+
+    monkeypatch.setattr("fcntl.flock", refuse)
+    assert main([*COMMAND, "--agents", "random", "--seeds", "1"]) == 1
+    said = capsys.readouterr().err
+    assert ".lock" in said and "--out on a file system that has locks" in said
+
+
+def test_under_fast_drift_zero_is_the_clairvoyant_optimum(home, capsys):
+    options = {"lipschitz": 0.112, "horizon": 5000}
+    envs = [{"id": "RiverSwim-Lipschitz", "label": "fast", "options": options}, QUEUE]
+    runs = ns_bench.run(agents=["tracker", "dp-nsmdp"], seeds=1, **SMALL | {"envs": envs, "report": True})
+    mdp = gym.make("ns_envs/RiverSwim-Lipschitz-v0", **options).unwrapped.mdp
+    values = np.zeros(mdp.n_states)
+    for t in reversed(range(5000)):
+        values = (mdp.r(t) + mdp.P(t) @ values).max(axis=1)
+    zero, fast = mdp.optimal_gains().sum() - values[0], runs[:2]
+    assert list(fast["relative_regret"]) == pytest.approx(
+        list((fast.regret - zero) / (fast.random_regret - zero))
+    )
+    assert fast["relative_regret"].min() > -0.1 and runs["clairvoyant_regret"][2:].isna().all()
+    for name in ("report.html", "results.tex"):
+        assert "counts from the clairvoyant optimum" in Path("results", name).read_text()
+
+
+def test_a_secure_cluster_lends_its_credentials(home):
+    distributed = pytest.importorskip("distributed")
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "processes": False, "protocol": "tls"}
+    with distributed.LocalCluster(n_workers=1, threads_per_worker=1, security=True, **options) as cluster:
+        assert cluster.scheduler_address.startswith("tls://")
+        runs = ns_bench.run(agents="random", seeds=1, scheduler=cluster, **SMALL)
+    assert runs["regret"][0] == pytest.approx(direct("random", 0).regret[-1])
 
 
 def test_a_worker_with_other_versions_refuses_its_jobs():

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from ns_bench.execution.measure import _return_statistics, _sampled
 from ns_bench.output import tables
 from ns_bench.results import stats
-from ns_bench.results.runs import MEASURES
+from ns_bench.results.sweeps import exponents
+from ns_envs.scoring.measures import MEASURES, recoveries
 
 
 def runs_of(told=None, **scores):
@@ -89,16 +90,76 @@ def test_recovery_is_when_the_losses_stop():
     t = np.arange(1000)
     loss = np.where(((t >= 200) & (t < 330)) | (t >= 800), 1.0, 0.1)  # Never recovers from the last switch.
     regret = np.append(0, loss.cumsum())[::10]
-    found = stats.recoveries(steps, regret, 0 * steps, steps, np.array([200, 500, 800]))
+    found = recoveries(steps, regret, 0 * steps, steps, np.array([200, 500, 800]))
     assert found.tolist() == [[130, 1], [0, 1], [200, 0]]
 
 
 def test_a_segment_too_brief_for_the_curves_is_no_failure_to_recover():
     steps = np.arange(0.0, 1001, 10)
-    found = stats.recoveries(steps, 0 * steps, 0 * steps, steps, np.array([202, 205, 999]))
+    found = recoveries(steps, 0 * steps, 0 * steps, steps, np.array([202, 205, 999]))
     assert found.tolist() == [[5, 1]]
 
 
 def test_cvar_counts_part_of_the_boundary_episode():
     found = _return_statistics(_sampled(np.arange(30.0)[::-1]))
     assert found == pytest.approx({"mean_return": 14.5, "cvar_return": (0 + 0.5 * 1) / 1.5})
+
+
+def swept(cases, law, seeds=4, noise=0.0, seed=0):
+    rng = np.random.default_rng(seed)
+    return pd.DataFrame(
+        {"task": "t", "env": f"t {case}", "agent": "a", "seed": i, "horizon": case[0], "env.budget": case[1]}
+        | {"env.spacing": "even", "regret": law(*case) * np.exp(rng.normal(0, noise))}
+        for case in cases
+        for i in range(seeds)
+    )
+
+
+def test_a_grid_gives_each_options_own_exponent():
+    grid = [(T, B) for T in (100, 1000, 4000) for B in (1, 8)]
+    fits = exponents(swept(grid, lambda T, B: 3 * T**0.75 * B**0.25))
+    assert list(fits["env"]) == [
+        "t [budget=1]",
+        "t [budget=8]",
+        *(f"t [horizon={T}]" for T in (100, 1000, 4000)),
+    ]
+    assert list(fits["against"]) == ["horizon"] * 2 + ["budget"] * 3
+    for column in ("exponent", "low", "high"):
+        assert list(fits[column]) == pytest.approx([0.75] * 2 + [0.25] * 3)
+
+
+def test_a_list_of_cases_gives_the_exponent_along_its_path():
+    fits = exponents(swept([(T, T**0.5) for T in (100, 400, 1600)], lambda T, B: T**0.75 * B**0.25))
+    assert fits.set_index("against")["exponent"].to_dict() == pytest.approx(
+        {"horizon": 0.875, "budget": 1.75}
+    )
+
+
+def test_an_exponents_interval_covers_the_truth_as_often_as_it_says():
+    fits = [
+        exponents(swept([(100, 1), (1000, 1)], lambda T, B: T**0.5, 3, 0.2, i)).iloc[0] for i in range(200)
+    ]
+    assert 0.9 < np.mean([fit.low < 0.5 < fit.high for fit in fits]) < 0.99
+
+
+def test_regret_that_is_not_positive_has_no_exponent():
+    assert exponents(swept([(100, 1), (1000, 1)], lambda T, B: 500 - T))["exponent"].isna().all()
+
+
+def test_the_best_of_each_group_is_bold():
+    runs = runs_of(
+        {"planner": "snapshot"},
+        worse=[[0.5, 0.5]],
+        best=[[0.2, 0.2]],
+        few=[[0.1, np.nan]],
+        planner=[[0.3, 0.3]],
+    )
+    summary = stats.summary(runs)
+    lines = tables.latex(tables.summary_cells(summary), tables.best_cells(summary)).splitlines()
+    assert [line.split(" & ")[1] for line in lines if "textbf" in line] == ["best", "planner"]
+    assert stats.ablation(runs).loc["task 0"].to_dict() == {
+        "worse": 0.5,
+        "best": 0.2,
+        "few": 0.1,
+        "planner": 0.3,
+    }

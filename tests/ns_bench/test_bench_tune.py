@@ -1,6 +1,8 @@
 import tomllib
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import ns_agents
@@ -64,6 +66,40 @@ def test_run_accepts_what_tune_writes_and_a_failed_trial_is_skipped(home, capsys
     assert "Give another --out" in capsys.readouterr().err
     assert (home / "tuned.toml").read_text() == tuned
     assert main(["tune", "mine:Fixed", *arguments, "--trials", "1", "--ranges", "action=0"]) == 0
+
+
+def test_several_agents_are_tuned_and_their_trials_kept(home, monkeypatch):
+    (home / "study.toml").write_text('horizon = 500\nenvs = ["Queue-Drift"]')
+    command = [
+        "tune",
+        "mine:Coin",
+        "q-learning",
+        "study.toml",
+        "--seeds",
+        "1",
+        "--trials",
+        "3",
+        "--workers",
+        "1",
+    ]
+    assert main([*command, "--ranges", "bias=0.0:1"]) == 0
+    trials = pd.read_csv("tuned-trials/trials.csv")
+    assert trials.groupby("agent").size().to_dict() == {"mine:Coin": 3, "q-learning": 3}
+    coin, learner = tomllib.loads(Path("tuned.toml").read_text())["agents"]
+    assert coin["params"] == pytest.approx({"bias": trials[trials["agent"] == "mine:Coin"]["bias"].iloc[0]})
+    assert learner["params"].keys() == ns_agents.QLearning.tunable.keys()
+    monkeypatch.setattr("ns_bench.execution.worker.Worker.do", None)  # Every run is stored.
+    assert main([*command, "--ranges", "bias=0.0:1"]) == 0
+    pd.testing.assert_frame_equal(pd.read_csv("tuned-trials/trials.csv"), trials)
+
+
+def test_a_task_with_no_model_is_tuned_for_its_return(home):
+    task = {"id": "CartPole-v1", "wrappers": [{"name": "DriftParameters", "gravity": 12}]}
+    options = {"horizon": 500, "seeds": 1, "trials": 6, "workers": 1, "out": "tuned.toml"}
+    trials = ns_bench.tune("mine:Coin", envs=task, ranges={"bias": [0.0, 0.5]}, **options)
+    assert trials.attrs["best"] == {"all": {"bias": 0.5}}
+    assert trials["mean_return"][0] == trials["mean_return"].max() > trials["mean_return"].min()
+    assert read("tuned.toml").envs[0].wrappers == tuple(task["wrappers"])
 
 
 @pytest.mark.parametrize(

@@ -12,23 +12,30 @@ import threading
 import uuid
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import cloudpickle
 import distributed
 
 from ns_bench.execution.jobs import Context, Job, Outcome
 from ns_bench.execution.worker import Worker
-from ns_bench.experiment.fingerprints import ModuleText, installation
+from ns_bench.experiment.code import ModuleText, installation
+
+ATTEMPTS = 5
 
 _workers: dict[int, tuple[str, Worker]] = {}
 """On a Dask worker: for each of its threads, the command it last served and its process."""
 
 
 class ClusterPool:
-    def __init__(self, context: Context, scheduler: str) -> None:
+    def __init__(self, context: Context, scheduler: Any) -> None:
+        """`scheduler` is an address, or a cluster or client of Dask's, whose credentials are then used."""
+        self._submitted: dict[Any, tuple[Job, int, int]] = {}
+        address = scheduler.scheduler.address if isinstance(scheduler, distributed.Client) else scheduler
+        security = getattr(scheduler, "security", None)
         try:
-            self._client = distributed.Client(scheduler, set_as_default=False)
-        except (OSError, ValueError) as error:
+            self._client = distributed.Client(address, security=security, set_as_default=False)
+        except (OSError, ValueError, RuntimeError, TypeError) as error:
             raise ValueError(f"No Dask scheduler answers at {scheduler!r}: {error}") from error
         if not self._client.nthreads():
             print(f"Waiting for a worker to join {scheduler}.", file=sys.stderr)
@@ -37,20 +44,36 @@ class ClusterPool:
         self._shared = self._client.submit(bytes, shared, pure=False)
 
     def do(self, jobs: Sequence[Job]) -> Iterator[tuple[Job, Outcome]]:
-        # Jobs go as bytes, since only our worker processes can import what they may refer to.
-        futures = {
-            self._client.submit(
-                _do, cloudpickle.dumps(job), self._shared, self._command, pure=False, priority=-i
-            ): job
-            for i, job in enumerate(jobs)
-        }
-        for future in distributed.as_completed(list(futures), loop=self._client.loop):
+        ending = distributed.as_completed(loop=self._client.loop)
+
+        def submit(job: Job, place: int, attempt: int) -> None:
+            # Jobs go as bytes, since only our worker processes can import what they may refer to.
+            arguments = cloudpickle.dumps(job), self._shared, self._command
+            future = self._client.submit(_do, *arguments, pure=False, priority=-place)
+            self._submitted[future.key] = job, place, attempt
+            ending.add(future)
+
+        for place, job in enumerate(jobs):
+            submit(job, place, 1)
+        for future in ending:
+            job, place, attempt = self._submitted.pop(future.key)
             try:
                 outcome = future.result()
-            except Exception as error:  # Dask gave up on it, or lost its scheduler.
+            except Exception as error:
+                # Dask blames a run after four lost workers, but a scheduler's time limit is as likely.
+                if isinstance(error, distributed.KilledWorker) and attempt < ATTEMPTS:
+                    submit(job, place, attempt + 1)
+                    continue
                 outcome = f"Dask could not finish this run: {error!r}"
-            yield futures.pop(future), outcome
-            future.release()
+            finally:
+                future.release()
+            yield job, outcome
+
+    def running(self) -> list[Job]:
+        with contextlib.suppress(Exception):  # The cluster may be gone.
+            stacks = self._client.call_stack().values()
+            return [self._submitted[key][0] for keys in stacks for key in keys if key in self._submitted]
+        return []
 
     def close(self) -> None:
         with contextlib.suppress(Exception):  # The cluster may be gone already.
@@ -85,4 +108,4 @@ def _with_files(context: Context, name: str) -> Context:
 def _release(command: str) -> None:
     for served, worker in list(_workers.values()):
         if served == command:
-            worker.interrupt()
+            worker.close()

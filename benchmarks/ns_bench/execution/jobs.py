@@ -1,20 +1,21 @@
 """What passes between a command and its workers."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
-from ns_bench.experiment.fingerprints import ModuleText
-
-Outcome = dict[str, Any] | str
-"""A job's measurements, or the traceback of its failure."""
+from ns_bench.execution.tasks import Task, Wrapping
+from ns_bench.experiment.code import ModuleText
 
 
-@dataclass(frozen=True)
-class File:
-    """Stands in an environment's options for a data file, whose content is in the context."""
+class Record(NamedTuple):
+    """What is kept of a job. Each of `curves` has a value for each of `facts["steps"]`."""
 
-    name: str
-    digest: str
+    curves: dict[str, Any]
+    facts: dict[str, Any]
+    settings: str = "{}"  # JSON
+
+
+Outcome = Record | str  # the text is the traceback of a failure
 
 
 @dataclass(frozen=True)
@@ -25,22 +26,24 @@ class Context:
     files: dict[str, bytes]
     path: list[str]
     kept_mdps: int = 1
-    installation: dict[str, str] | None = None
-    """The command's, for a worker on another machine to compare with its own."""
+    timeout: float | None = None  # the seconds that an agent's run may take
+    installation: dict[str, str] | None = None  # the command's, for a worker on another machine to compare
 
 
 @dataclass(frozen=True)
 class Job:
-    """One agent's run on one MDP or, with no agent, that MDP's references."""
+    """One agent's run on one task and seed or, with no agent, the references of those."""
 
     key: str
-    mdp: str
-    env: str
-    options: dict[str, Any]
+    task_key: str
+    task: Task
+    model: str | None  # the fingerprint that the task's model must have
     seed: int
-    agent: str | type | None
-    params: dict[str, Any]
     settings: dict[str, Any]
+    agent: str | type | None = None
+    params: dict[str, Any] = field(default_factory=dict)
+    wrappers: tuple[Wrapping, ...] = ()
+    folder: str | None = None
 
     @property
     def title(self) -> str:

@@ -1,24 +1,24 @@
-"""What a worker does with a job. This file decides the stored numbers, so it is part of every key."""
+"""Playing a job. This file decides the stored numbers, so it is part of every key."""
 
 import contextlib
 import copy
 import functools
-import random
-import sys
-import tempfile
 import time
-from collections import OrderedDict
-from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
 import ns_agents
-from ns_agents.planning.clock import ModelAgent
+from ns_agents.core.agent import model_of
+from ns_agents.core.run import alters_play
+from ns_agents.core.traits import traits
 from ns_agents.planning.returns import ReturnDistribution
-from ns_bench.execution.jobs import Context, File, Job
+from ns_bench.execution.jobs import Job, Record
+from ns_bench.execution.tasks import noise_seeds, seed_generators
 from ns_bench.experiment import catalogue
+from ns_envs.scoring import scorer_of
+from ns_envs.wrappers.stack import layers, stated_horizon
 
 CURVE_POINTS = 400
 POINTS_PER_SEGMENT = 50
@@ -28,158 +28,120 @@ EPISODES = 200
 CVAR_LEVEL = 0.05
 
 
-class Lab:
-    """Keeps the environments it built last, with whatever their models have cached."""
-
-    def __init__(self, context: Context) -> None:
-        self._context = context
-        self._envs: OrderedDict[str, gym.Env] = OrderedDict()
-
-    def do(self, job: Job) -> dict[str, Any]:
-        env = self._envs.pop(job.mdp, None) or make_env(job, self._context.files)
-        if job.agent is None:
-            measured = _references(env, job.seed)
-        elif catalogue.is_built_in(job.agent):
-            _warm_up(job.agent)
-            measured = _run(job, env)
-        else:
-            catalogue.agent_class(job.agent)  # Imported now: that is not timed, and it may bring in torch.
-            measured = _run(job, _copied(env))
-        self._envs[job.mdp] = env
-        while len(self._envs) > self._context.kept_mdps:
-            self._envs.popitem(last=False)
-        return measured
-
-
-def make_env(job: Job, files: dict[str, bytes]) -> gym.Env:
-    options = dict(job.options)
-    with tempfile.TemporaryDirectory() as folder:
-        if isinstance(trace := options.get("trace"), File):
-            options["trace"] = Path(folder, trace.name)
-            options["trace"].write_bytes(files[trace.digest])
-        return gym.make(job.env, **options)
-
-
 def make_agent(job: Job, env: gym.Env, seed: int) -> Any:
     assert job.agent is not None
-    target = job.agent if catalogue.is_built_in(job.agent) else catalogue.agent_class(job.agent)
-    return ns_agents.make(target, env, seed=seed, **copy.deepcopy(job.params))
+    given: dict[str, Any] = {"folder": job.folder} if job.folder else {}
+    if stated_horizon(env) is None and "horizon" in catalogue.agent_keywords(job.agent):
+        given["horizon"] = job.task.horizon
+    cls, seen = catalogue.agent_class(job.agent), job.task.wrap(env, job.wrappers)
+    return ns_agents.make(cls, seen, seed=seed, **given | copy.deepcopy(job.params))
 
 
-@functools.cache
-def _warm_up(name: str) -> None:
-    """A tiny run, so that compiling and loading are not counted in the first real one's time."""
-    env = gym.make("ns_envs/Queue-Lipschitz-v0", horizon=300)
-    ns_agents.run(ns_agents.make(name, env), env, regret=False)
+def play(job: Job, env: gym.Env) -> Record:
+    """The run of the job's agent."""
+    seed_generators(job.seed, stream=1)  # so that an agent that draws from a shared one is repeatable too
+    env.action_space.seed(noise_seeds(job.seed, 3, stream=1)[2])
+    start, mdp = time.perf_counter(), model_of(env)
+    curves: dict[str, Any] = {}
+    if mdp and mdp.setting == "one episode":
+        facts = _return_statistics(_return_law(job, env))
+    else:
+        curves, facts = _one_run(job, env)
+    return Record(curves, facts | {"seconds": time.perf_counter() - start})
 
 
-def _copied(env: gym.Env) -> gym.Env:
-    """For a user's agent, so that nothing it sets reaches another run. What is solved stays shared."""
-    twin = copy.deepcopy(env)
-    twin.get_wrapper_attr("mdp").cache = env.get_wrapper_attr("mdp").cache
-    return twin
+def references(job: Job, env: gym.Env) -> Record:
+    """The series of the scorer's reference agents on the bare task, each averaged over noise."""
+    start, scorer, bare = time.perf_counter(), scorer_of(env), env.unwrapped
+    steps, switches = _steps(job, env), _switches(env)
+    gathered: dict[str, list[np.ndarray]] = {}
+    for name in scorer.references:
+        for noise in noise_seeds(job.seed, REFERENCE_RUNS):
+            solve = not (scorer.optimum_is_shared and gathered)
+            agent = ns_agents.make(name, bare, seed=noise)
+            run = ns_agents.run(agent, bare, seed=noise, record_every=int(steps[1]), regret=solve)
+            curves = _sums(run, steps)
+            if "regret" in curves:
+                gathered.setdefault("optimal", []).append(curves["earned"] + curves["regret"])
+            elif not solve:
+                curves["regret"] = gathered["optimal"][0] - curves["earned"]
+            for series in curves.keys() - {"earned"}:
+                gathered.setdefault(f"{name}_{series}", []).append(curves[series])
+    means = {name: np.mean(curves, axis=0) for name, curves in sorted(gathered.items())}
+    facts = scorer.facts(means) | {"steps": steps, "change_points": switches}
+    return Record(means, facts | {"seconds": time.perf_counter() - start})
 
 
-def _run(job: Job, env: gym.Env) -> dict[str, Any]:
-    mdp = env.get_wrapper_attr("mdp")
-    _seed_globals(env, job.seed)
-    start = time.perf_counter()
-    if not mdp.has_regret:
-        law = _return_law(job, env)
-        return {"seconds": time.perf_counter() - start} | _return_statistics(law)
-    steps, episodic = _steps(mdp), mdp.episode_length is not None
-    agent = make_agent(job, env, job.seed)
-    run = ns_agents.run(agent, env, seed=job.seed, record_every=_stride(mdp), regret=episodic)
-    measured = {
-        "seconds": time.perf_counter() - start,
-        "steps": steps,
-        "earned": _at(steps, run.times, run.earned),
-    }
-    if episodic:
-        measured["regret"] = _at(steps, run.regret_times, run.regret)
-        measured |= _return_statistics(_sampled(run.returns))
-    return measured
+def _play(job: Job, agent: Any, env: gym.Env, seed: int, **options: Any) -> ns_agents.Run:
+    wrap = functools.partial(job.task.wrap, wrappers=job.wrappers) if job.wrappers else None
+    return ns_agents.run(agent, env, seed, horizon=_horizon(job, env), wrap=wrap, **options)
+
+
+def _one_run(job: Job, env: gym.Env) -> tuple[dict[str, Any], dict[str, Any]]:
+    steps, scorer = _steps(job, env), scorer_of(env)
+    solve = not scorer.optimum_is_shared or bool(job.folder)  # an agent that keeps logs can log its regret
+    options = {"record_every": int(steps[1]), "diagnostics": len(steps), "regret": solve}
+    run = _play(job, make_agent(job, env, job.seed), env, job.seed, **options)
+    curves, facts = _sums(run, steps), {"steps": steps}
+    if scorer.optimum_is_shared:
+        curves.pop("regret", None)  # it follows from the references' `optimal`
+    for name, values in run.diagnostics.items():
+        curves[name] = np.full(len(steps), np.nan)
+        curves[name][np.searchsorted(steps, run.diagnostic_steps, "right") - 1] = values
+    if run.returns is not None:
+        returns, ends = run.returns, run.episode_ends + 1
+        if not len(returns):  # one episode outlasted the run
+            returns, ends = run.earned[-1:], steps[-1:]
+        elif not scorer.mdp and len(returns) > 1 and ends[-1] == steps[-1]:  # the horizon may have cut it
+            returns, ends = returns[:-1], ends[:-1]
+        place = np.searchsorted(steps[:-1], ends)
+        with np.errstate(invalid="ignore"):
+            curves["return"] = np.bincount(place, returns, len(steps)) / np.bincount(place, None, len(steps))
+        facts |= _return_statistics(_sampled(returns))
+    return curves, facts
 
 
 def _return_law(job: Job, env: gym.Env) -> ReturnDistribution:
-    """The returns on a task that has no regret."""
+    """Where a run is a single episode, one is too few for a tail mean."""
     agent = make_agent(job, env, job.seed)
-    if not env.get_wrapper_attr("mdp").always_rewinds:
-        return _sampled(ns_agents.run(agent, env, seed=job.seed).returns)
-    # A run is a single episode, too few for a tail mean. A user's planner may be random, so it is sampled.
-    if isinstance(agent, ModelAgent) and isinstance(job.agent, str) and catalogue.is_built_in(job.agent):
-        with contextlib.suppress(ValueError):  # Too many outcomes to list.
+    if traits(type(agent)).deterministic and not job.wrappers and not alters_play(env):
+        with contextlib.suppress(ValueError):  # no planner of ours, or too many outcomes to list
             return ns_agents.return_distribution(agent, env)
-    seeds = _noise_seeds(job.seed, EPISODES)
-    returns: list[Any] = [ns_agents.run(make_agent(job, env, seed), env, seed=seed).returns for seed in seeds]
+    runs = (_play(job, make_agent(job, env, seed), env, seed) for seed in noise_seeds(job.seed, EPISODES))
+    returns: list[Any] = [run.returns for run in runs]
     return _sampled(np.concatenate(returns))
 
 
-def _references(env: gym.Env, seed: int) -> dict[str, Any]:
-    """The optimum's cumulative reward, and the regret of `random` and `oracle` averaged over noise."""
-    mdp = env.get_wrapper_attr("mdp")
-    if not mdp.has_regret:
-        return {}
-    start = time.perf_counter()
-    steps, episodic = _steps(mdp), mdp.episode_length is not None
-    optimal: list[np.ndarray] = []
-    regrets: dict[str, list[np.ndarray]] = {"oracle": [], "random": []}
-    for name, curves in regrets.items():
-        for noise in _noise_seeds(seed, REFERENCE_RUNS):
-            solve = (
-                episodic or not optimal
-            )  # Only an episode's optimum depends on the run, through its start.
-            agent = ns_agents.make(name, env, seed=noise)
-            run = ns_agents.run(agent, env, seed=noise, record_every=_stride(mdp), regret=solve)
-            earned = _at(steps, run.times, run.earned)
-            if solve:
-                optimal.append(earned + _at(steps, run.regret_times, run.regret))
-            curves.append(optimal[-1] - earned)
-    return {
-        "seconds": time.perf_counter() - start,
-        "steps": steps,
-        "optimal": np.mean(optimal, axis=0),
-        "change_points": _switches(mdp),
-    } | {f"{name}_regret": np.mean(curves, axis=0) for name, curves in regrets.items()}
+def _horizon(job: Job, env: gym.Env) -> int:
+    return stated_horizon(env) or job.task.horizon
 
 
-def _seed_globals(env: gym.Env, seed: int) -> None:
-    """So that an agent that draws from a shared generator is repeatable too."""
-    for_python, for_numpy, for_space = _noise_seeds(seed, 3, stream=1)
-    random.seed(for_python)
-    np.random.seed(for_numpy)  # noqa: NPY002
-    env.action_space.seed(for_space)
-    if torch := sys.modules.get("torch"):
-        torch.manual_seed(seed)
-
-
-def _noise_seeds(seed: int, n: int, stream: int = 0) -> list[int]:
-    return np.random.SeedSequence(seed, spawn_key=[100 + stream]).generate_state(n).tolist()
-
-
-def _switches(mdp: Any) -> np.ndarray:
+def _switches(env: gym.Env) -> np.ndarray:
     """The change points, unless they are too many for a stored curve to show a recovery between them."""
-    points = np.asarray(mdp.change_points(), dtype=float)
+    clocks = [layer for layer in layers(env) if getattr(layer, "keeps_clock", False)]
+    drifting = model_of(env) or next((clock for clock in clocks if not clock.always_rewinds), None)
+    points = np.asarray(drifting.change_points() if drifting else [], dtype=float)
     return points if len(points) <= MAX_CURVE_POINTS // 10 else points[:0]
 
 
-def _stride(mdp: Any) -> int:
-    points = np.clip(POINTS_PER_SEGMENT * (len(_switches(mdp)) + 1), CURVE_POINTS, MAX_CURVE_POINTS)
-    return max(1, mdp.horizon // int(points))
-
-
-def _steps(mdp: Any) -> np.ndarray:
+def _steps(job: Job, env: gym.Env) -> np.ndarray:
     """The numbers of steps after which curves are stored, from 0 to the horizon."""
-    return np.append(np.arange(0, mdp.horizon, _stride(mdp)), mdp.horizon).astype(float)
+    horizon = _horizon(job, env)
+    points = np.clip(POINTS_PER_SEGMENT * (len(_switches(env)) + 1), CURVE_POINTS, MAX_CURVE_POINTS)
+    return np.append(np.arange(0, horizon, max(1, horizon // int(points))), horizon).astype(float)
 
 
-def _at(steps: np.ndarray, times: Any, cumulative: Any) -> np.ndarray:
-    return np.interp(steps, np.append(0, times + 1), np.append(0.0, cumulative))
+def _sums(run: ns_agents.Run, steps: np.ndarray) -> dict[str, np.ndarray]:
+    """Each running sum at `steps`. Regret in the episodic setting is known only where episodes end."""
+    known: dict[str, Any] = {name: (run.times, values) for name, values in run.series.items()}
+    if run.regret is not None:
+        known["regret"] = run.regret_times, run.regret
+    return {name: np.interp(steps, np.append(0, t + 1), np.append(0.0, x)) for name, (t, x) in known.items()}
 
 
 def _sampled(returns: Any) -> ReturnDistribution:
     return ReturnDistribution(np.sort(returns), np.full(len(returns), 1 / len(returns)))
 
 
-def _return_statistics(law: ReturnDistribution) -> dict[str, float]:
+def _return_statistics(law: ReturnDistribution) -> dict[str, Any]:
     return {"mean_return": law.mean, "cvar_return": law.cvar(CVAR_LEVEL)}

@@ -4,7 +4,7 @@ import queue
 import threading
 from collections import deque
 from collections.abc import Iterator, Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 import cloudpickle
 import joblib
@@ -18,11 +18,14 @@ class Pool(Protocol):
     def do(self, jobs: Sequence[Job]) -> Iterator[tuple[Job, Outcome]]:
         """Each job with its outcome, as soon as it ends."""
 
+    def running(self) -> list[Job]:
+        """The jobs under way. Any thread may ask."""
+
     def close(self) -> None:
         """Stop every job under way."""
 
 
-def open_pool(context: Context, workers: int | None, scheduler: str | None) -> Pool:
+def open_pool(context: Context, workers: int | None, scheduler: Any) -> Pool:
     if scheduler is None:
         return LocalPool(context, joblib.cpu_count() if workers is None else workers)
     checks.require("distributed", "cluster")
@@ -40,11 +43,12 @@ class LocalPool:
         self._lock = threading.Lock()
         self._unclaimed: deque[deque[Job]] = deque()
         self._claimed: list[deque[Job]] = [deque() for _ in self._workers]
+        self._running: list[Job | None] = [None for _ in self._workers]
 
     def do(self, jobs: Sequence[Job]) -> Iterator[tuple[Job, Outcome]]:
         by_mdp: dict[str, deque[Job]] = {}
         for job in jobs:
-            by_mdp.setdefault(job.mdp, deque()).append(job)
+            by_mdp.setdefault(job.task_key, deque()).append(job)
         self._unclaimed = deque(by_mdp.values())
         done: queue.SimpleQueue[tuple[Job, Outcome | Exception]] = queue.SimpleQueue()
         self._threads = [
@@ -60,15 +64,16 @@ class LocalPool:
             yield job, outcome
         self._join()
 
+    def running(self) -> list[Job]:
+        return [job for job in self._running if job]
+
     def close(self) -> None:
         with self._lock:
             self._unclaimed.clear()
             self._claimed = [deque() for _ in self._workers]
         for worker in self._workers:
-            worker.interrupt()
-        self._join()
-        for worker in self._workers:
             worker.close()
+        self._join()
 
     def _join(self) -> None:
         for thread in self._threads:
@@ -88,4 +93,5 @@ class LocalPool:
             if not self._claimed[i] and self._unclaimed:
                 self._claimed[i] = self._unclaimed.popleft()
             jobs = self._claimed[i] or max(self._claimed, key=len)
-            return jobs.popleft() if jobs else None
+            self._running[i] = jobs.popleft() if jobs else None
+            return self._running[i]

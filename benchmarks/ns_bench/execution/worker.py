@@ -1,10 +1,10 @@
 """A process that does jobs one at a time, so that a crash or a stray print in one touches no other."""
 
 import contextlib
-import importlib
 import os
 import pickle
 import queue
+import signal
 import subprocess
 import sys
 import threading
@@ -12,10 +12,15 @@ import traceback
 from typing import IO, Any
 
 from ns_bench.execution.jobs import Context, Outcome
-from ns_bench.experiment.fingerprints import Replay, installation
+from ns_bench.execution.lab import Lab
+from ns_bench.experiment.code import installation
 
 # One thread each: the workers fill the cores, and sums then round the same way on any number of them.
-_THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
+_THREAD_LIMITS = (
+    *("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"),
+    *("VECLIB_MAXIMUM_THREADS", "NUMBA_NUM_THREADS"),
+)
+_STARTED = None  # a worker's reply when the agent's own work begins
 
 
 class Worker:
@@ -25,9 +30,14 @@ class Worker:
         self.context = context
         self._process: subprocess.Popen[bytes] | None = None
         self._closed = False
+        self._busy = threading.Lock()
 
     def do(self, job: bytes) -> Outcome:
         """The outcome of a pickled job."""
+        with self._busy:
+            return self._do(job)
+
+    def _do(self, job: bytes) -> Outcome:
         messages = [job]
         if self._process is None or self._process.poll() is not None:
             self._stop()
@@ -36,42 +46,64 @@ class Worker:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 env=os.environ | dict.fromkeys(_THREAD_LIMITS, "1"),
-                start_new_session=True,  # Ctrl-C is the parent's to handle.
+                start_new_session=True,  # so that the processes that an agent starts can be ended with it
             )
             messages.insert(0, pickle.dumps(self.context))
         process = self._process
         assert process.stdin and process.stdout
+        late = threading.Event()
+
+        def give_up() -> None:
+            late.set()
+            _kill(process)
+
+        alarm = threading.Timer(self.context.timeout or 0, give_up)
         try:
             if self._closed:
                 raise EOFError
             for message in messages:
                 _send(process.stdin, message)
-            return pickle.load(process.stdout)
+            while (reply := pickle.load(process.stdout)) is _STARTED:
+                if self.context.timeout:
+                    alarm.start()
+            return reply
         except (EOFError, OSError, pickle.UnpicklingError):
             with contextlib.suppress(subprocess.TimeoutExpired):
                 process.wait(timeout=0 if self._closed else 5)
             self._stop()
+            if late.is_set():
+                return f"TimeoutError: The run took over {self.context.timeout:g} s, the limit of --timeout."
             return (
                 f"The worker process died with exit code {process.returncode}. "
                 "A negative code is a signal: -9 often means that memory ran out."
             )
-
-    def interrupt(self) -> None:
-        """End the job under way, from any thread."""
-        self._closed = True
-        if process := self._process:
-            process.kill()
+        finally:
+            alarm.cancel()
+            if late.is_set():  # the reply came just too soon to be lost, but the process is gone
+                self._stop()
 
     def close(self) -> None:
-        self.interrupt()
-        self._stop()
+        """End the process and any job under way, from any thread."""
+        self._closed = True
+        if process := self._process:
+            _kill(process)
+        with self._busy:
+            self._stop()
 
     def _stop(self) -> None:
         process, self._process = self._process, None
         if process:
             with contextlib.suppress(OSError), process:  # Leaving closes its pipes and reaps it.
-                process.kill()
+                _kill(process)
             process.wait()
+
+
+def _kill(process: subprocess.Popen[bytes]) -> None:
+    if sys.platform == "win32":
+        process.kill()
+    elif process.returncode is None:
+        with contextlib.suppress(OSError):
+            os.killpg(process.pid, signal.SIGKILL)
 
 
 def _send(pipe: IO[bytes], message: Any) -> None:
@@ -88,6 +120,7 @@ def _listen(requests: IO[bytes], inbox: queue.SimpleQueue[bytes]) -> None:
 
 
 def _serve() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
@@ -97,9 +130,7 @@ def _serve() -> None:
 
     context: Context = pickle.loads(inbox.get())
     differing = context.installation and dict(context.installation.items() - installation().items())
-    lab = importlib.import_module("ns_bench.execution.measure").Lab(context)
-    sys.path[:0] = [folder for folder in context.path if folder not in sys.path]
-    sys.meta_path.insert(0, Replay(context.modules))
+    lab = Lab(context)
     while True:
         message = inbox.get()
         try:
@@ -108,7 +139,7 @@ def _serve() -> None:
                     f"This worker has another version of {', '.join(sorted(differing))} than the command, "
                     "so its numbers could differ. Install the same versions on both."
                 )
-            outcome = lab.do(pickle.loads(message))
+            outcome: Outcome = lab.do(message, lambda: _send(replies, _STARTED))
         except (Exception, SystemExit):
             outcome = traceback.format_exc()
         _send(replies, outcome)

@@ -1,13 +1,14 @@
 """The environments and agents that an experiment can name."""
 
+import difflib
 import fnmatch
 import importlib
-import inspect
 import pkgutil
 import re
 import sys
 import traceback
-from functools import cache
+from collections.abc import Callable, Collection
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, get_args
 
@@ -16,8 +17,9 @@ import gymnasium as gym
 import ns_agents
 import ns_envs
 from ns_agents.core.agent import Kind
-from ns_agents.core.traits import is_sb3
-from ns_envs import checks
+from ns_agents.core.traits import is_sb3, traits
+from ns_bench.experiment.code import install_hint
+from ns_envs import NonStationaryEnv, checks
 
 KINDS = get_args(Kind)
 _OWN_ID = re.compile(r"ns_envs/([\w*-]+)-v0\b")
@@ -36,6 +38,8 @@ def env_ids(name: Any) -> list[str]:
     ids = {short(env_id): env_id for env_id in ns_envs.env_ids()}
     wanted = str(name).removeprefix("ns_envs/").removesuffix("-v0")
     matches = fnmatch.filter([key for key in ids if key != "Tabular"], wanted)  # It needs an `mdp`.
+    if not matches and difflib.get_close_matches(str(name), gym.registry.keys() - ids.values(), cutoff=0.85):
+        checks.choice("environment", name, gym.registry)
     return [ids[found] for found in matches or [checks.choice("environment", wanted, ids)]]
 
 
@@ -43,22 +47,45 @@ def env_spec(env_id: str) -> gym.envs.registration.EnvSpec:
     module, _, name = env_id.rpartition(":")
     if module:
         _import(module)
-    return gym.registry[checks.choice("environment", name, gym.registry)]
+    spec = gym.registry[checks.choice("environment", name, gym.registry)]
+    if isinstance(spec.entry_point, str) and spec.entry_point.startswith("__main__:"):  # no worker has it
+        return replace(spec, entry_point=pkgutil.resolve_name(spec.entry_point))
+    return spec
 
 
-@cache
-def takes_horizon(env_id: str) -> bool:
-    """Whether the benchmark sets `horizon` and `drift_seed`: not when the model comes ready made."""
-    spec = env_spec(env_id)
-    if "mdp" in spec.kwargs or short(spec.id) in ("Bridge", "Tabular"):
-        return False
-    creator = spec.entry_point if callable(spec.entry_point) else pkgutil.resolve_name(str(spec.entry_point))
-    parameters = inspect.signature(creator).parameters.values()
-    return any(p.name == "drift_seed" or p.kind is p.VAR_KEYWORD for p in parameters)
+def env_keywords(spec: gym.envs.registration.EnvSpec) -> set[str]:
+    """Which of `horizon` and `drift_seed` the benchmark sets on an environment."""
+    if comes_with_model(spec):
+        return set()
+    creator: Any = (
+        spec.entry_point if callable(spec.entry_point) else pkgutil.resolve_name(str(spec.entry_point))
+    )
+    taken = checks.keywords(creator)
+    # A simulator's class hands its **kwargs on to code that knows neither.
+    open_ended = "**" in taken and (not isinstance(creator, type) or issubclass(creator, NonStationaryEnv))
+    return {"horizon", "drift_seed"} if open_ended else {"horizon", "drift_seed"} & taken.keys()
+
+
+def comes_with_model(spec: gym.envs.registration.EnvSpec) -> bool:
+    return "mdp" in spec.kwargs or short(spec.id) in ("Bridge", "Tabular")
+
+
+def wrapper(name: Any) -> Any:
+    """A wrapper of ours or of Gymnasium's by its name, `module:Wrapper`, or the class or function itself."""
+    if callable(name):
+        return name
+    if ":" in str(name):
+        return _member(name, callable)
+    homes = {
+        name: home for home in (gym.wrappers, ns_envs.wrappers) for name in home.__all__ if name[0].isupper()
+    }
+    return getattr(homes[checks.choice("wrapper", name, homes)], name)
 
 
 def agent_names(name: Any) -> list[Any]:
     """The agents that a name, a wildcard, `module:Class` or a class stands for."""
+    if str(name).startswith("__main__:"):  # No worker has the script, so the class itself must travel.
+        return [agent_class(name)]
     if isinstance(name, type) or (isinstance(name, str) and ":" in name):
         return [name]
     return fnmatch.filter(ns_agents.names(), str(name)) or [checks.choice("agent", name, ns_agents.names())]
@@ -73,23 +100,26 @@ def agent_class(target: str | type) -> type:
         return target
     if is_built_in(target):
         return ns_agents.agent_class(target)
-    module_name, _, name = target.rpartition(":")
-    module = _import(module_name)
-    if not isinstance(found := getattr(module, name, None), type):
-        classes = [key for key, value in vars(module).items() if isinstance(value, type)]
-        raise ValueError(f"{module_name} has no class {name!r}.{checks.suggestion(name, classes)}")
-    return found
+    return _member(target, lambda value: isinstance(value, type))
 
 
-def uses_sb3(target: str | type) -> bool:
-    return is_sb3(agent_class(target)) or (is_built_in(target) and kind(target) == "deep")
+def agent_keywords(target: str | type) -> Collection[str]:
+    """The names that an agent is built with. For an SB3 algorithm, those of the agent that runs it."""
+    cls = agent_class(target)
+    return checks.keywords(ns_agents.agent_class("ppo") if is_sb3(cls) else cls)
 
 
 def kind(target: str | type) -> str:
-    cls = agent_class(target)
-    return checks.choice(
-        f"{cls.__name__}.kind", getattr(cls, "kind", "deep" if is_sb3(cls) else "learner"), KINDS
-    )
+    return traits(agent_class(target)).kind
+
+
+def _member(path: str, fits: Callable[[Any], bool]) -> Any:
+    module_name, _, name = path.rpartition(":")
+    module = _import(module_name)
+    if not fits(found := getattr(module, name, None)):
+        others = [key for key, value in vars(module).items() if fits(value)]
+        raise ValueError(f"{module_name} has no class {name!r}.{checks.suggestion(name, others)}")
+    return found
 
 
 def _import(name: str) -> Any:
@@ -108,6 +138,7 @@ def _import(name: str) -> Any:
         if isinstance(error, ModuleNotFoundError) and f"{name}.".startswith(f"{error.name}."):
             nearby = [module.name for module in pkgutil.iter_modules([here])]
             hint = checks.suggestion(name, nearby) if nearby else ""
+            hint += f" If it is a library: {install_hint(str(error.name))}"
             raise ValueError(
                 f"There is no module {name!r} in {here} or among those installed.{hint}"
             ) from error

@@ -52,6 +52,8 @@ class Entry:
     envs: tuple[str, ...] | None = None
     """The labels of the only environments that this agent runs on."""
     seeds: tuple[int, ...] | None = None
+    wrappers: tuple[dict[str, Any], ...] = ()
+    """Innermost first: each one's `name` and options."""
 
     @property
     def label(self) -> str:
@@ -85,13 +87,13 @@ def read(
     data, folder = _load(description)
     checks.known_names("experiment key", data, ["envs", "agents", "horizon", "seeds"])
     data = DEFAULTS | data
-    own_envs = [env for item in _listed(data.get("envs")) for env in _envs(item, folder)]
+    own_envs = [env for item in listed(data.get("envs")) for env in _envs(item, folder)]
     chosen_envs = _choose(envs, own_envs, lambda item: _envs(item, Path()))
     known_envs = own_envs + chosen_envs
-    own_agents = [agent for item in _listed(data.get("agents")) for agent in _agents(item, known_envs)]
+    own_agents = [agent for item in listed(data.get("agents")) for agent in _agents(item, known_envs)]
     chosen_agents = _choose(agents, own_agents, lambda item: _agents(item, known_envs))
     if kinds is not None:
-        kinds = [checks.choice("kind of agent", kind, catalogue.KINDS) for kind in _listed(kinds)]
+        kinds = [checks.choice("kind of agent", kind, catalogue.KINDS) for kind in listed(kinds)]
         chosen_agents = [agent for agent in chosen_agents if catalogue.kind(agent.target) in kinds]
     chosen_seeds = _seeds(data["seeds"] if seeds is None else seeds)
     if seeds is not None:  # An agent with seeds of its own keeps those that are asked for.
@@ -131,7 +133,7 @@ def _load(description: Description) -> tuple[dict[str, Any], Path]:
         raise ValueError(f"{path} is not a TOML file in UTF-8: {error}") from error
 
 
-def _listed(value: Any) -> list[Any]:
+def listed(value: Any) -> list[Any]:
     if value is None:
         return []
     return list(value) if isinstance(value, Iterable) and not isinstance(value, str | Mapping) else [value]
@@ -166,17 +168,18 @@ def _matching(pattern: Any, entries: list[Entry]) -> list[Entry]:
 def _choose(items: Any, own: list[Entry], new: Any) -> list[Entry]:
     """For each item, the description's entries that it names, with their options, or else new ones."""
     chosen: list[Entry] = []
-    for item in _listed(items):
+    for item in listed(items):
         chosen += _matching(item, own) or new(item)
     # An entry named twice, as by overlapping wildcards, counts once.
     unique = {
-        (e.label, e.envs, id(e) if e.options else e.target): e for e in (own if items is None else chosen)
+        (e.label, e.envs, id(e) if e.options or e.wrappers else e.target): e
+        for e in (own if items is None else chosen)
     }
     return list(unique.values())
 
 
 def _envs(item: Any, folder: Path) -> list[Entry]:
-    table = _table("envs", item, "id", ["label", "options", "sweep"])
+    table = _table("envs", item, "id", ["label", "options", "sweep", "wrappers"])
     entries = []
     for env_id in catalogue.env_ids(table["id"]):
         for entry in _swept(env_id, env_id, table, "options"):
@@ -188,10 +191,10 @@ def _envs(item: Any, folder: Path) -> list[Entry]:
 
 
 def _agents(item: Any, envs: list[Entry]) -> list[Entry]:
-    table = _table("agents", item, "name", ["label", "params", "sweep", "envs", "seeds"])
+    table = _table("agents", item, "name", ["label", "params", "sweep", "wrappers", "envs", "seeds"])
     only = None
     if "envs" in table:
-        only = tuple(env.label for pattern in _listed(table["envs"]) for env in _some(pattern, envs))
+        only = tuple(env.label for pattern in listed(table["envs"]) for env in _some(pattern, envs))
     seeds = _seeds(table["seeds"]) if "seeds" in table else None
     name = table["name"]
     return [
@@ -213,7 +216,7 @@ def _table(section: str, item: Any, first: str, others: list[str]) -> Mapping[st
     checks.known_names(f"[[{section}]] key", table, [first, *others])
     if first not in table:
         raise ValueError(f"Each [[{section}]] table needs `{first}`, and {dict(table)} has none.")
-    for key in {"options", "params", "sweep"} & table.keys():
+    for key in {"options", "params"} & table.keys():
         if not isinstance(table[key], Mapping):
             raise ValueError(
                 f"{key}={table[key]!r} is not allowed: give a table, as in {key} = {{ name = ... }}."
@@ -222,19 +225,43 @@ def _table(section: str, item: Any, first: str, others: list[str]) -> Mapping[st
 
 
 def _swept(target: Any, name: str, table: Mapping[str, Any], options_key: str) -> list[Entry]:
-    options, sweep = table.get(options_key, {}), table.get("sweep", {})
+    options, points = table.get(options_key, {}), _points(table.get("sweep", {}))
+    if both := options.keys() & {key for point in points for key in point}:
+        raise ValueError(f"{name} has {min(both)} in both {options_key} and sweep: keep one.")
+    wrappers = tuple(map(_wrapper, listed(table.get("wrappers"))))
+    parts = [(name, options), *((w["name"], {k: v for k, v in w.items() if k != "name"}) for w in wrappers)]
+    usual = " + ".join(
+        labelled(getattr(part, "__name__", str(part)), {k: v for k, v in given.items() if np.isscalar(v)})
+        for part, given in parts
+    )
+    label = table.get("label", usual)
+    if not isinstance(label, str) or not label.strip() or re.search(r"[\x00-\x1f\x7f-\x9f]", label):
+        raise ValueError(f"label={label!r} is not allowed: give one line of text.")
+    return [Entry(target, label, {**options, **point}, point, wrappers=wrappers) for point in points]
+
+
+def _points(sweep: Any) -> list[dict[str, Any]]:
+    """A list gives just its cases, and a table every combination of its values."""
+    if isinstance(sweep, list | tuple) and sweep and all(isinstance(case, Mapping) for case in sweep):
+        return list(map(dict, sweep))
+    if not isinstance(sweep, Mapping):
+        raise ValueError(
+            f"sweep={sweep!r} is not allowed: give a table, as in sweep = {{ budget = [1, 4] }}, "
+            "or a list of cases, as in sweep = [{ budget = 1 }, { budget = 4 }]."
+        )
     for key, values in sweep.items():
-        if key in options:
-            raise ValueError(f"{name} has {key} in both {options_key} and sweep: keep one.")
         if not isinstance(values, list | tuple | range | np.ndarray) or not len(values):
             raise ValueError(f"The sweep of {key}={values!r} is not allowed: give a list of values.")
     _check_size(math.prod(len(values) for values in sweep.values()))
-    simple = {key: value for key, value in options.items() if np.isscalar(value)}
-    label = table.get("label", labelled(name, simple))
-    if not isinstance(label, str) or not label.strip() or re.search(r"[\x00-\x1f\x7f-\x9f]", label):
-        raise ValueError(f"label={label!r} is not allowed: give one line of text.")
-    points = [dict(zip(sweep, values, strict=True)) for values in itertools.product(*sweep.values())]
-    return [Entry(target, label, {**options, **point}, point) for point in points]
+    return [dict(zip(sweep, values, strict=True)) for values in itertools.product(*sweep.values())]
+
+
+def _wrapper(item: Any) -> dict[str, Any]:
+    table = dict(item) if isinstance(item, Mapping) else {"name": item}
+    if "name" not in table:
+        raise ValueError(f"A wrapper's table needs `name`, and {table} has none.")
+    catalogue.wrapper(table["name"])
+    return table
 
 
 def _check_size(runs: int) -> None:

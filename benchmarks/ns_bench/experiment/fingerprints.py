@@ -1,110 +1,158 @@
-"""The source code behind a result: found, fingerprinted for its key, and replayed in a worker."""
+"""Fingerprints of values: models, settings, and all that a user's class or function holds or reads."""
 
-import ast
-import dis
+import contextlib
+import functools
 import hashlib
-import importlib.abc
-import importlib.machinery
-import importlib.metadata
-import importlib.util
-import io
-import json
+import os
 import sys
 import types
 import uuid
-from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
 import cloudpickle
 import numpy as np
+from gymnasium.envs.registration import EnvSpec
+from numba.extending import is_jitted
 
-OWN_PACKAGES = ("ns_envs", "ns_agents", "ns_bench")
-CORE = ("ns-envs", "gymnasium", "numba", "numpy", "scipy")
-DEEP = ("stable-baselines3", "torch")
+from ns_bench.experiment.code import Code, digest, is_users
+from ns_envs import NonStationaryMDP
 
-
-@cache
-def versions(packages: tuple[str, ...]) -> dict[str, str]:
-    return {name: importlib.metadata.version(name) for name in packages}
-
-
-def installation() -> dict[str, str]:
-    """What must agree between a command and another machine that works for it."""
-    code = Code()
-    found = versions(CORE) | {name: code.package(name) for name in ("ns_envs", "ns_agents")}
-    return found | {"ns_bench": code.file("ns_bench.execution.measure")}
+NOT_CONTENT = ("source", "cache", "layout", "note")  # attributes of a model
+SAMPLED_TIMES = 64  # at which its named parameters are read
 
 
-def digest(value: Any) -> str:
-    """A fingerprint of bytes or of JSON data."""
-    data = value if isinstance(value, bytes) else json.dumps(value, sort_keys=True).encode()
-    return hashlib.sha256(data).hexdigest()[:32]
+def model_digest(mdp: NonStationaryMDP) -> str:
+    """The fingerprint of a model's rules, and of its transitions and rewards at every step."""
+    hasher, tables = hashlib.sha256(), None
+    for _, block in mdp.blocks():
+        for part in block.frames if block.tables is tables else (*mdp.rules, *block.tables, *block.frames):
+            _add_array(hasher, np.asarray(part))
+        tables = block.tables
+    return hasher.hexdigest()
 
 
-@dataclass(frozen=True)
-class ModuleText:
-    path: str
-    text: bytes
-
-    @property
-    def is_package(self) -> bool:
-        return Path(self.path).name == "__init__.py"
-
-    @property
-    def is_installed(self) -> bool:
-        return not {"site-packages", "dist-packages"}.isdisjoint(Path(self.path).parts)
+def _add_array(hasher: Any, array: np.ndarray) -> None:
+    hasher.update(f"{array.dtype}{array.shape}".encode())
+    hasher.update(array.ravel().view(np.uint8).data)
 
 
-class Code:
-    """Reads each source file once, so that keys and workers see one version even if it is edited later."""
+def _rest_of(mdp: NonStationaryMDP) -> list[Any]:
+    """What else an agent or a measure can read of a model."""
+    derived = [
+        name for name in vars(mdp) if isinstance(getattr(type(mdp), name, 0), functools.cached_property)
+    ]
+    settings = {name: value for name, value in vars(mdp).items() if name not in (*NOT_CONTENT, *derived)}
+    parameters = mdp.parameters(np.linspace(0, mdp.horizon - 1, SAMPLED_TIMES, dtype=int))
+    return [type(mdp), settings, parameters, mdp.change_points()]
+
+
+class Reader(cloudpickle.Pickler):
+    """Pickles a value into a hash: the user's classes, functions and modules by value, a library's by name.
+
+    It notes the `modules` and the `texts` that it met. `doubt` says why it failed, if it did, and `digest`
+    is then one that never comes again.
+    """
+
+    def __init__(self, value: Any, models: dict[int, str] | None = None) -> None:
+        self._hasher = hashlib.sha256()
+        super().__init__(types.SimpleNamespace(write=self._hasher.update))
+        self.modules: set[str] = set()
+        self.texts: set[str] = set()
+        self.doubt = ""
+        self._models = models or {}
+        try:
+            self.dump(value)
+        except Exception as error:  # whatever an object's own __reduce__ raises
+            self.doubt = f"{type(error).__name__}: {error}"
+        self.digest = uuid.uuid4().hex if self.doubt else self._hasher.hexdigest()
+
+    def persistent_id(self, item: Any) -> int | None:
+        """Hashes text and arrays directly: a pickle shows which are one object, and the order of a set."""
+        if type(item) is np.ndarray and not item.dtype.hasobject:
+            _add_array(self._hasher, item)
+            return 0
+        if type(item) in (set, frozenset) and all(type(member) is str for member in item):
+            self.texts |= item
+            item = repr(sorted(item))
+        if isinstance(item, os.PathLike):
+            item = os.fspath(item)
+        if type(item) is not str:
+            return None
+        self.texts.add(item)
+        if not item.endswith((".py", ".pyc")):  # where code lies does not matter
+            self._hasher.update(repr(item).encode(errors="replace"))
+        return 0
+
+    def reducer_override(self, item: Any) -> Any:
+        if isinstance(item, NonStationaryMDP):
+            return str, (self._models.get(id(item)) or model_digest(item),), _rest_of(item)
+        if isinstance(item, EnvSpec):  # it only says how the environment was made
+            return str, ()
+        if is_jitted(item):
+            return list, ([item.py_func],)
+        if hasattr(type(item), "cache_info"):  # functools.cache
+            return list, ([item.__wrapped__, item.cache_info().currsize],)
+        if isinstance(item, types.ModuleType):
+            self.modules.add(item.__name__)
+            own = {k: v for k, v in vars(item).items() if not k.startswith("__")}
+            return str, (item.__name__,), own if is_users(item.__name__) else None
+        if not isinstance(item, type | types.FunctionType):
+            return NotImplemented
+        self.modules.add(item.__module__ or "builtins")
+        with contextlib.ExitStack() as stack:
+            module = sys.modules.get(item.__module__)
+            if (
+                is_users(item.__module__)
+                and item.__module__ not in cloudpickle.list_registry_pickle_by_value()
+            ):
+                cloudpickle.register_pickle_by_value(module)
+                stack.callback(cloudpickle.unregister_pickle_by_value, module)
+            reduced = super().reducer_override(item)
+        if reduced is NotImplemented or len(reduced) < 3:
+            return reduced
+        # cloudpickle adds what differs between processes: an identifier, and notes on what is loaded.
+        noise = ("__slotnames__", "_cloudpickle_submodules")
+        state = [{k: v for k, v in part.items() if k not in noise} for part in reduced[2]]
+        return str, (item.__qualname__,), (item.__bases__ if isinstance(item, type) else item.__code__, state)
+
+
+class Fingerprints:
+    """One command's view of code and data files."""
 
     def __init__(self) -> None:
-        self.users: dict[str, ModuleText] = {}
-        """The user's own modules among those fingerprinted so far."""
-        self._read: dict[str, ModuleText | None] = {}
-        self._packages: dict[str, str] = {}
-        self._states: dict[type, dict[str, Any]] = {}
+        self.code = Code()
+        self.doubts: dict[str, str] = {}  # what could not be fingerprinted, and why
+        self._files: dict[Path, str] = {}
 
-    def package(self, name: str) -> str:
-        """The fingerprint of a whole package of ours."""
-        if name not in self._packages:
-            root = Path(str(importlib.import_module(name).__file__)).parent
-            self._packages[name] = digest(
-                {p.relative_to(root).as_posix(): _parse(p.read_bytes())[0] for p in root.rglob("*.py")}
-            )
-        return self._packages[name]
+    def of(self, value: Any, models: dict[int, str] | None = None) -> str:
+        """The fingerprint of a value, of the user's files behind it, and of the data files that it names."""
+        reader = Reader(value, models)
+        if reader.doubt:
+            self.doubts[getattr(value, "__name__", type(value).__name__)] = reader.doubt
+        users = sorted(filter(is_users, reader.modules))
+        libraries = {name.partition(".")[0] for name in reader.modules.difference(users)}
+        homes = {
+            Path(file).parent for name in users if (file := getattr(sys.modules[name], "__file__", None))
+        }
+        paths = {home / text for text in reader.texts for home in {Path.cwd(), *homes}}
+        data = [
+            self._file(path) for path in filter(os.path.isfile, paths) if path.suffix not in (".py", ".pyc")
+        ]
+        releases = {top: str(vars(sys.modules.get(top, sys)).get("__version__")) for top in libraries}
+        return digest([reader.digest, list(map(self.code.module, users)), releases, sorted(set(data))])
 
-    def file(self, name: str) -> str:
-        """The fingerprint of one module alone."""
-        source = self._source(name)
-        return _parse(source.text if source else b"")[0]
-
-    def module(self, name: str) -> str:
-        """The fingerprint of a module and of what it imports from its own package or the user's files."""
-        home = name.partition(".")[0]
-        found: dict[str, str] = {}
-        pending = [name]
-        while pending:
-            current = pending.pop()
-            top = current.partition(".")[0]
-            if current in found or top in sys.stdlib_module_names - {home}:
-                continue
-            if top in OWN_PACKAGES and top != home:
-                if top != "ns_bench":
-                    found[top] = self.package(top)
-                continue
-            source = self._source(current)
-            if source is None or (source.is_installed and top != home):
-                continue
-            found[current] = _parse(source.text)[0]
-            pending.extend(_imports(current, source))
-            if top not in OWN_PACKAGES:
-                pending.append(current.rpartition(".")[0] or current)
-                if not source.is_installed and current != "__main__":
-                    self.users[current] = source
+    def named_paths(self, settings: Any) -> str:
+        """The fingerprint of what settings name on disk: a file, with or without its suffix, or a folder."""
+        found: list[Any] = []
+        for text in sorted(Reader(settings).texts):
+            path = Path(os.path.expanduser(text))  # noqa: PTH111
+            if path.name and os.path.isdir(path.parent):  # noqa: PTH112
+                named = (x for x in sorted(path.parent.iterdir()) if f"{x.name}.".startswith(f"{path.name}."))
+                for item in named:
+                    files = sorted(filter(Path.is_file, item.rglob("*")))  # too many, maybe, to read them all
+                    found += [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+                    found += [self._file(item)] if item.is_file() else []
         return digest(found)
 
     def plain(self, value: Any) -> Any:
@@ -119,135 +167,8 @@ class Code:
             return {str(name): self.plain(item) for name, item in value.items()}
         return f"<{getattr(value, '__name__', type(value).__name__)} {self.of(value)}>"
 
-    def of(self, value: Any) -> str:
-        """The fingerprint of any object: its state, and the source of its classes and functions."""
-        if isinstance(value, type):
-            if "<locals>" in value.__qualname__ or self._source(value.__module__) is None:
-                return uuid.uuid4().hex  # Its file, if any, does not decide what it does: never reuse.
-            if value.__module__ == "__main__" and value not in self._states:
-                self._states[value] = {}  # Its state may hold the class itself.
-                self._states[value] = self._script_state(value)
-            return digest([value.__qualname__, self.module(value.__module__), self._states.get(value)])
-        modules: set[str] = set()
-        fingerprint = self.of
-
-        class Pickler(cloudpickle.Pickler):
-            def reducer_override(self, item: Any) -> Any:
-                if isinstance(item, type) and item.__module__ == "__main__":
-                    return str, (fingerprint(item),)  # Its pickle would differ in every process.
-                if isinstance(item, type | types.FunctionType):
-                    modules.add(item.__module__ or "builtins")
-                return super().reducer_override(item)
-
-        pickled = io.BytesIO()
-        Pickler(pickled).dump(value)
-        users = [name for name in sorted(modules) if self._is_users(name)]
-        return digest([digest(pickled.getvalue()), [self.module(name) for name in users]])
-
-    def _script_state(self, cls: type) -> dict[str, Any]:
-        """The data that a script's class holds or reads. It reaches workers as it is now, not as written."""
-        source, namespace = self._source("__main__"), vars(sys.modules["__main__"])
-        assert source is not None
-        definitions = _nested(compile(source.text, source.path, "exec"))
-        names = {base.__name__ for base in cls.__mro__ if base.__module__ == "__main__"}
-        while read := {n for code in definitions if code.co_name in names for n in _names_read(code)} - names:
-            names |= read
-        values = {name: namespace[name] for name in names & namespace.keys()}
-        values |= {f".{name}": getattr(cls, name, None) for name in dir(cls) if not name.startswith("_")}
-        return {
-            name: self.plain(value)
-            for name, value in values.items()
-            if not (callable(value) or isinstance(value, types.ModuleType) or hasattr(value, "__get__"))
-        }
-
-    def _is_users(self, name: str) -> bool:
-        if name.partition(".")[0] in (*OWN_PACKAGES, *sys.stdlib_module_names):
-            return False
-        source = self._source(name)
-        return source is not None and not source.is_installed
-
-    def _source(self, name: str) -> ModuleText | None:
-        if name not in self._read:
-            path = _locate(name)
-            self._read[name] = ModuleText(str(path), path.read_bytes()) if path else None
-        return self._read[name]
-
-
-class Replay(importlib.abc.MetaPathFinder, importlib.abc.SourceLoader):  # type: ignore[misc]
-    """Imports the user's modules from the text that was fingerprinted, with no need for their files."""
-
-    def __init__(self, modules: dict[str, ModuleText]) -> None:
-        self.modules = modules
-
-    def find_spec(self, fullname: str, path: Any, target: Any = None) -> Any:
-        if fullname in self.modules:
-            return importlib.util.spec_from_loader(fullname, self)
-        if any(name.startswith(f"{fullname}.") for name in self.modules):  # A folder with no __init__.py.
-            on_disk = importlib.machinery.PathFinder.find_spec(fullname, path)
-            return on_disk or importlib.machinery.ModuleSpec(fullname, None, is_package=True)
-        return None
-
-    def get_filename(self, fullname: str) -> str:
-        return self.modules[fullname].path
-
-    def get_data(self, path: str) -> bytes:
-        texts = {source.path: source.text for source in self.modules.values()}
-        return texts[path] if path in texts else Path(path).read_bytes()
-
-
-def _locate(name: str) -> Path | None:
-    """A module's Python file, found without running any of it."""
-    top, *parts = name.split(".")
-    loaded = getattr(sys.modules.get(name), "__file__", None)
-    if loaded or name == "__main__":
-        origin = loaded
-    else:
-        try:
-            spec = importlib.util.find_spec(top)
-        except ValueError:  # Made at run time.
-            return None
-        for part in parts:
-            folders = list(spec.submodule_search_locations or []) if spec else []
-            spec = importlib.machinery.PathFinder.find_spec(part, folders)
-        origin = spec.origin if spec else None
-    return Path(origin).resolve() if origin and origin.endswith(".py") and Path(origin).is_file() else None
-
-
-def _nested(code: types.CodeType) -> list[types.CodeType]:
-    return [item for item in code.co_consts if isinstance(item, types.CodeType)]
-
-
-def _names_read(code: types.CodeType) -> Iterator[str]:
-    """The global names that a function or class body reads."""
-    yield from (op.argval for op in dis.get_instructions(code) if op.opname in ("LOAD_GLOBAL", "LOAD_NAME"))
-    for inner in _nested(code):
-        yield from _names_read(inner)
-
-
-def _imports(name: str, source: ModuleText) -> Iterator[str]:
-    package = name if source.is_package else name.rpartition(".")[0]
-    for node in _parse(source.text)[1]:
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif package or not node.level:
-            base = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
-            yield base
-            yield from (f"{base}.{alias.name}" for alias in node.names)
-
-
-@lru_cache(maxsize=1024)
-def _parse(text: bytes) -> tuple[str, list[ast.Import | ast.ImportFrom]]:
-    """A file's fingerprint, which comments, docstrings and layout leave alone, and its imports."""
-    try:
-        tree = ast.parse(text)
-    except SyntaxError:  # Importing it reports this, if anything does.
-        return digest(text), []
-    imports = []
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import | ast.ImportFrom):
-            imports.append(node)
-        elif isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef):
-            node.body = [
-                s for s in node.body if not (isinstance(s, ast.Expr) and isinstance(s.value, ast.Constant))
-            ]
-    return digest(ast.dump(tree).encode()), imports
+    def _file(self, path: Path) -> str:
+        if path not in self._files:
+            with path.open("rb") as file:
+                self._files[path] = hashlib.file_digest(file, "sha256").hexdigest()
+        return self._files[path]

@@ -1,176 +1,266 @@
 """Turns an experiment into keyed jobs, and checks them before any work starts."""
 
 import contextlib
+import dataclasses
 import inspect
+import logging
+import re
 import sys
 from collections.abc import Container, Iterator
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 
-from ns_agents.core.agent import Told, model_of
-from ns_agents.core.traits import is_sb3
-from ns_bench.execution import measure
-from ns_bench.execution.jobs import Context, File, Job
+from ns_agents.core.agent import model_of
+from ns_agents.core.traits import check_supported, is_sb3, traits
+from ns_bench.execution import measure, tasks
+from ns_bench.execution.jobs import Context, Job
+from ns_bench.execution.tasks import File, Task, Wrapping
 from ns_bench.experiment import catalogue
+from ns_bench.experiment.code import CORE, digest, is_users, package_digest, versions
 from ns_bench.experiment.description import Entry, Experiment
-from ns_bench.experiment.fingerprints import CORE, DEEP, Code, digest, versions
+from ns_bench.experiment.fingerprints import Fingerprints, Reader, model_digest
 from ns_bench.results.manifest import Pair
-from ns_envs import NonStationaryMDP, checks
+from ns_envs import checks
+from ns_envs.scoring import scorer_of
+from ns_envs.wrappers.guards import refuse_time_limit
+from ns_envs.wrappers.stack import layers, stated_horizon
+
+
+class Built(NamedTuple):
+    """What building a task for one seed showed."""
+
+    task: Task
+    key: str
+    model: str | None
+    facts: dict[str, Any]  # for the task's record
+    reveals: set[str]
 
 
 class Plan:
-    """Fingerprints all that decides a task's or an agent's numbers: settings, data, code and versions."""
+    """Keys a run by the task as it was built, by the agent's code and values, and by versions."""
 
     def __init__(self, horizon: int) -> None:
         self.horizon = horizon
-        self._code = Code()
+        self.prints = Fingerprints()
         self._files: dict[str, bytes] = {}
-        self._envs: dict[str, tuple[dict[str, Any], Entry, dict[str, Any]]] = {}
+        self._envs: dict[str, tuple[Entry, dict[str, Any], dict[str, Any]]] = {}  # with options and a record
+        self._built: dict[tuple[str, int], Built] = {}
         self._agents: dict[str, Entry] = {}
         self._classes: dict[Any, dict[str, Any]] = {}
-        self._references = digest([self._class(name)["code"] for name in ("random", "oracle")])
+        loop = [self.prints.code.module(name) for name in ("ns_envs", "ns_agents.core.run")]
+        self._core = digest([loop, package_digest(measure.__name__), package_digest(tasks.__name__)])
 
     def pairs(self, experiment: Experiment, command: str = "") -> list[Pair]:
         agents = [(agent, self._agent(agent)) for agent in experiment.agents]
-        return [
-            Pair(self._env(env), record, self._references, sorted(agent.seeds or experiment.seeds), [command])
-            for env in experiment.envs
-            for agent, record in agents
-            if agent.runs_on(env)
-        ]
+        pairs = []
+        for env in experiment.envs:
+            self._add_env(env)
+            for agent, record in (item for item in agents if item[0].runs_on(env)):
+                built = {
+                    seed: self._build(env.label, seed) for seed in sorted(agent.seeds or experiment.seeds)
+                }
+                keys = {seed: (digest([b.key, record["digest"]]), b.key) for seed, b in built.items()}
+                first = next(iter(built.values()))
+                reveals = first.reveals | _revealed([w.wrapper for w in _wrappings(agent)])
+                told = {"told": _told(record["told"], reveals)}
+                pairs.append(Pair(self._envs[env.label][2] | first.facts, record | told, keys, [command]))
+        return pairs
 
-    def jobs(self, pairs: list[Pair], done: Container[str] = ()) -> list[Job]:
+    def task_key(self, label: str, seed: int) -> str | None:
+        """The key that a task of this plan has for any seed; None if it cannot be built for that seed."""
+        with contextlib.suppress(ValueError):
+            return self._build(label, seed).key
+        return None
+
+    def jobs(self, pairs: list[Pair], folder: Path, done: Container[str] = ()) -> list[Job]:
         """A job for each run and each MDP's references not yet `done`, with an MDP's jobs together."""
-        by_mdp: dict[str, dict[str, Job]] = {}
+        by_task: dict[str, dict[str, Job]] = {}
         for pair in pairs:
-            for seed in pair.seeds:
-                mdp = pair.reference_key(seed)
-                for key in (mdp, pair.key(seed)):
-                    if key not in done and key not in by_mdp.setdefault(mdp, {}):
-                        by_mdp[mdp][key] = self._job(pair, seed, key, mdp)
-        return [job for jobs in by_mdp.values() for job in jobs.values()]
+            for seed, (run, references) in pair.keys.items():
+                for key in (references, run):
+                    if key not in done and key not in by_task.setdefault(references, {}):
+                        by_task[references][key] = self._job(pair, seed, key, folder)
+        return [job for jobs in by_task.values() for job in jobs.values()]
 
-    def context(self, kept_mdps: int = 1) -> Context:
+    def context(self, timeout: float | None, kept_mdps: int = 1) -> Context:
+        timeout = timeout if timeout is None else checks.number("timeout", timeout, 0, 1e6, above=True)
         path = [str(Path(folder).resolve()) for folder in sys.path]
-        return Context(dict(self._code.users), self._files, path, kept_mdps)
+        return Context(dict(self.prints.code.users), self._files, path, kept_mdps, timeout)
 
     def validate(self, jobs: list[Job]) -> None:
-        """Build each task once, and each agent on it. Only the signature of a user's own agent is tried."""
-        envs: dict[str, gym.Env] = {}
-        tried = set()
-        for job in sorted(jobs, key=lambda job: job.settings["env"]["label"]):
-            task = job.settings["env"]["label"]
-            if task not in envs:
-                with _blaming(task):
-                    envs = {task: measure.make_env(job, self._files)}
-                    _model(envs[task])
-            if job.agent is not None and (pair := (task, job.settings["agent"]["label"])) not in tried:
-                tried.add(pair)
-                cls = catalogue.agent_class(job.agent)
-                with _blaming(f"{pair[1]} on {task}"):
-                    if catalogue.is_built_in(job.agent) or is_sb3(cls):
-                        measure.make_agent(job, envs[task], job.seed)
-                    else:
-                        _check_signature(cls, job.params)
+        """Build each task again, and each agent on it. Only the signature of a user's own agent is tried."""
+        by_task: dict[str, dict[str, Job]] = {}
+        for job in jobs:
+            label = job.settings.get("agent", {}).get("label")
+            by_task.setdefault(job.settings["env"]["label"], {}).setdefault(label, job)
+        for task, firsts in by_task.items():
+            with _blaming(task):
+                env = self._rebuilt(next(iter(firsts.values())))
+            for label, job in firsts.items():
+                with _blaming(f"{label} on {task}"):
+                    _check_agent(job, env)
 
-    def _job(self, pair: Pair, seed: int, key: str, mdp: str) -> Job:
-        _, env, options = self._envs[pair.env["label"]]
-        if catalogue.takes_horizon(env.target):
-            options = {"drift_seed": seed} | options
-        settings = {"env": pair.env, "seed": seed}
-        if key == mdp:
-            return Job(key, mdp, env.target, options, seed, None, {}, settings | {"versions": versions(CORE)})
+    def _rebuilt(self, job: Job) -> gym.Env:
+        env = job.task.build(self._files)
+        if mdp := model_of(env):
+            refuse_time_limit(env)
+            if model_digest(mdp) != job.model:
+                raise ValueError("it builds another model each time. Draw the model from drift_seed.")
+        return env
+
+    def _job(self, pair: Pair, seed: int, key: str, folder: Path) -> Job:
+        built = self._built[pair.env["label"], seed]
+        settings: dict[str, Any] = {"env": pair.env, "seed": seed, "versions": versions(CORE)}
+        if key == built.key:
+            return Job(key, key, built.task, built.model, seed, settings)
         agent = self._agents[pair.agent["digest"]]
         settings |= {"agent": pair.agent, "versions": self._class(agent.target)["versions"]}
-        return Job(key, mdp, env.target, options, seed, agent.target, agent.options, settings)
+        own = None
+        if "folder" in catalogue.agent_keywords(agent.target) and "folder" not in agent.options:
+            task, name = (re.sub(r"[^\w=]+", "-", catalogue.short(x))[:60].strip("-") for x in pair.labels)
+            settings["folder"] = Path("runs", task, name, f"seed-{seed}-{key[:8]}").as_posix()
+            own = str((folder / settings["folder"]).resolve())
+        player = agent.target, agent.options, _wrappings(agent), own
+        return Job(key, built.key, built.task, built.model, seed, settings, *player)
 
-    def _env(self, env: Entry) -> dict[str, Any]:
-        if env.label not in self._envs:
-            options = dict(env.options)
-            if isinstance(trace := options.get("trace"), Path):
-                if not trace.is_file():
-                    raise ValueError(f"{env.label}: there is no trace file {trace}.")
-                content = trace.read_bytes()
-                self._files[digest(content)] = content
-                options["trace"] = File(trace.name, digest(content))
+    def _add_env(self, env: Entry) -> None:
+        if env.label in self._envs:
+            return
+        options, shown = dict(env.options), dict(env.options)
+        if isinstance(trace := options.get("trace"), Path):
+            if not trace.is_file():
+                raise ValueError(f"{env.label}: there is no trace file {trace}.")
+            content = trace.read_bytes()
+            options["trace"] = file = File(trace.name, digest(content))
+            self._files[file.digest], shown["trace"] = content, " ".join(file)
+        if not catalogue.comes_with_model(catalogue.env_spec(env.target)):
             with _blaming(env.label):
-                if catalogue.takes_horizon(env.target):
-                    options["horizon"] = horizon = checks.integer(
-                        "horizon", options.get("horizon", self.horizon), 1
-                    )
-                else:
-                    horizon = _model(gym.make(env.target, **options)).horizon
-            shown = options | (
-                {"trace": f"{trace.name} {digest(content)}"} if isinstance(trace, Path) else {}
-            )
-            record = self._record(env, env.target, shown) | {"horizon": horizon}
-            module = env.target.rpartition(":")[0]
-            code = [self._code.package("ns_envs"), module and self._code.module(module), versions(CORE)]
-            record["digest"] = digest([env.target, record["options"], code])
-            self._envs[env.label] = record, env, options
-        return self._envs[env.label][0]
+                horizon = checks.integer("horizon", options.get("horizon", self.horizon), 1)
+            options["horizon"] = shown["horizon"] = horizon
+        self._envs[env.label] = env, options, self._record(env, env.target, shown)
+
+    def _build(self, label: str, seed: int) -> Built:
+        if (label, seed) not in self._built:
+            entry, options, record = self._envs[label]
+            with _blaming(label):
+                task = _task(entry, options, seed, self.horizon)
+                with contextlib.closing(task.build(self._files)) as env:
+                    mdp, stack = model_of(env), list(layers(env))
+                    model = model_digest(mdp) if mdp else None
+                    simulators = [type(value) for value in vars(env.unwrapped).values()]  # for their versions
+                    state = self.prints.of([env, simulators], {id(mdp): str(model)})
+            if not any(label == known for known, _ in self._built):
+                # What these modules do is in `state`, but the workers need their text.
+                for name in filter(is_users, [task.module, *Reader(vars(task.spec)).modules]):
+                    self.prints.code.module(name)
+            references = [self._class(name)["code"] for name in scorer_of(env).references]
+            given = [record["options"], record.get("wrappers"), task.horizon]
+            key = digest([entry.target, given, seed, state, references, self._core, versions(CORE)])
+            facts = {"horizon": stated_horizon(env) or task.horizon, "note": mdp.note if mdp else ""}
+            if facts["horizon"] != entry.options.get("horizon", facts["horizon"]):
+                raise ValueError(f"{label}: it has a horizon of its own, {facts['horizon']}. Give no other.")
+            self._built[label, seed] = Built(task, key, model, facts, _revealed(stack))
+        return self._built[label, seed]
 
     def _agent(self, agent: Entry) -> dict[str, Any]:
         facts = self._class(agent.target)
-        record = self._record(agent, facts["name"], agent.options)
-        record |= {"told": facts["told"], "kind": facts["kind"], "per_task": agent.envs is not None}
-        record["digest"] = digest([facts, record["options"]])
+        record = self._record(agent, facts["name"], agent.options) | facts["declared"]
+        record["per_task"] = agent.envs is not None
+        given = [agent.options, [(w.wrapper, w.options) for w in _wrappings(agent)]]
+        ours = catalogue.is_built_in(agent.target) or is_sb3(catalogue.agent_class(agent.target))
+        settings = [{} if ours else agent.options, *(wrapping.options for wrapping in _wrappings(agent))]
+        paths = self.prints.named_paths([list(table.values()) for table in settings])
+        record["digest"] = digest([facts, self.prints.of(given), paths])
         self._agents[record["digest"]] = agent
         return record
 
     def _record(self, entry: Entry, name: str, options: dict[str, Any]) -> dict[str, Any]:
-        plain = self._code.plain
-        return {"label": entry.label, "name": name, "series": entry.series} | plain(
-            {"swept": entry.swept, "options": options}
-        )
+        given = {"swept": entry.swept, "options": options, "wrappers": entry.wrappers}
+        return {"label": entry.label, "name": name, "series": entry.series} | self.prints.plain(given)
 
     def _class(self, target: str | type) -> dict[str, Any]:
         if target not in self._classes:
-            cls, kind = catalogue.agent_class(target), catalogue.kind(target)
-            told = checks.choice(f"{cls.__name__}.told", getattr(cls, "told", "nothing"), get_args(Told))
-            code = [
-                self._code.of(cls),
-                self._code.module("ns_agents.core.run"),
-                self._code.module(measure.ReturnDistribution.__module__),
-                self._code.file(measure.__name__),
-            ]
+            cls = catalogue.agent_class(target)
+            found = traits(cls)
+            classes = [cls, catalogue.agent_class("ppo")] if is_sb3(cls) else [cls]
+            modules = {
+                base.__module__ for c in classes for base in c.__mro__ if base.__module__ != "builtins"
+            }
             if isinstance(target, str) and not catalogue.is_built_in(target):
-                code.append(self._code.module(target.rpartition(":")[0]))  # It may only import the class.
+                modules.add(target.rpartition(":")[0])  # It may only import the class.
             self._classes[target] = {
                 "name": target if isinstance(target, str) else f"{cls.__module__}:{cls.__qualname__}",
-                "told": "reference" if kind == "reference" else told,
-                "kind": kind,
-                "code": digest(code),
-                "versions": versions(CORE + DEEP if catalogue.uses_sb3(target) else CORE),
+                "declared": {
+                    "told": "reference" if found.kind == "reference" else found.told,
+                    "kind": found.kind,
+                    "gradual": found.assumes_gradual_change,
+                },
+                "versions": versions(CORE + found.packages),
+                "code": digest([self.prints.of(cls), [self.prints.code.module(m) for m in sorted(modules)]]),
             }
         return self._classes[target]
 
 
+def _task(entry: Entry, options: dict[str, Any], seed: int, horizon: int) -> Task:
+    """An environment gets `horizon` and `drift_seed` if it takes them; otherwise only its wrappers do."""
+    spec, shared = catalogue.env_spec(entry.target), {"horizon": horizon, "drift_seed": seed}
+    shared |= {name: checks.integer(name, options[name]) for name in shared.keys() & options.keys()}
+    if not catalogue.comes_with_model(spec):
+        own = {name: value for name, value in options.items() if name not in shared}
+        options = own | {name: shared[name] for name in sorted(catalogue.env_keywords(spec))}
+    return Task(
+        entry.target.rpartition(":")[0].removeprefix("__main__"), spec, options, _wrappings(entry), **shared
+    )
+
+
+def _wrappings(entry: Entry) -> tuple[Wrapping, ...]:
+    return tuple(
+        Wrapping(catalogue.wrapper(table["name"]), {k: v for k, v in table.items() if k != "name"})
+        for table in entry.wrappers
+    )
+
+
+def _revealed(wrappers: list[Any]) -> set[str]:
+    return {wrapper.reveals for wrapper in wrappers if getattr(wrapper, "reveals", None)}
+
+
+def _told(declared: str, reveals: set[str]) -> str:
+    if declared == "reference" or not reveals:
+        return declared
+    return ", ".join([declared] * (declared != "nothing") + sorted(reveals))
+
+
 @contextlib.contextmanager
 def _blaming(label: str) -> Iterator[None]:
+    logger = logging.getLogger("ns_envs")
+    level = logger.level
+    logger.setLevel(logging.ERROR)  # a task's note is shown once, not for every seed
     try:
         yield
     except (ValueError, TypeError, AssertionError, gym.error.Error) as error:  # SB3 checks by assertion.
         raise ValueError(f"{label}: {error}") from error
+    finally:
+        logger.setLevel(level)
 
 
-def _check_signature(cls: type, params: dict[str, Any]) -> None:
-    signature = inspect.signature(cls)
-    if not any(p.kind is p.VAR_KEYWORD for p in signature.parameters.values()):
-        checks.known_names(
-            "parameter", params, [name for name in list(signature.parameters)[1:] if name != "seed"]
-        )
+def _check_agent(job: Job, env: gym.Env) -> None:
+    if job.agent is None:
+        return
+    cls, seen = catalogue.agent_class(job.agent), job.task.wrap(env, job.wrappers)
+    if model_of(env):
+        refuse_time_limit(seen)
+    if catalogue.is_built_in(job.agent) or is_sb3(cls):
+        measure.make_agent(dataclasses.replace(job, folder=None), env, job.seed)
+        return
+    check_supported(cls, model_of(env))
+    if "**" not in (taken := checks.keywords(cls)):
+        checks.known_names("parameter", job.params, [name for name in list(taken)[1:] if name != "seed"])
+    supplied = dict.fromkeys({"folder", "horizon"} & taken.keys())
     try:
-        signature.bind(None, seed=0, **params)
+        inspect.signature(cls).bind(None, seed=0, **supplied | job.params)
     except TypeError as error:
         raise ValueError(
             f"it cannot be built as {cls.__name__}(env, seed=..., **params): {error}."
         ) from error
-
-
-def _model(env: gym.Env) -> NonStationaryMDP:
-    if mdp := model_of(env):
-        return mdp
-    raise ValueError("it has no `mdp`, so no exact regret. See NonStationaryMDP.from_gymnasium.")

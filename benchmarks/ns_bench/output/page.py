@@ -4,6 +4,7 @@ import io
 import itertools
 import json
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,10 +15,14 @@ from matplotlib.figure import Figure
 
 from ns_bench.execution import measure
 from ns_bench.experiment import catalogue
-from ns_bench.output import figures, tables
-from ns_bench.results import stats
+from ns_bench.output import drawing, figures, tables
+from ns_bench.output.sweep_figures import sweep_figures
+from ns_bench.results.manifest import Pair
 from ns_bench.results.runs import Results
 from ns_bench.results.store import write_atomically
+from ns_envs.scoring.measures import RECOVERY_LEVEL
+
+MOST_SERIES = 10  # drawn for each task; `curves` has them all
 
 
 class Picture(NamedTuple):
@@ -25,16 +30,20 @@ class Picture(NamedTuple):
     pdf: str
 
 
-def render(
-    folder: Path,
-    found: Results,
-    runs: pd.DataFrame,
-    summary: pd.DataFrame,
-    odds: pd.DataFrame,
-    boards: dict[str, pd.DataFrame],
-    stamp: str,
-) -> str:
-    look = figures.looks(found.pairs)
+class Section(NamedTuple):
+    """One task's part of the page."""
+
+    name: str
+    env: dict[str, Any]
+    cells: pd.DataFrame
+    agents: pd.Series
+    pictures: list[Picture]
+    notes: list[str]
+
+
+def render(folder: Path, found: Results, analysis: tables.Analysis, stamp: str) -> str:
+    runs, (summary, odds, boards, fits) = found.table, analysis
+    look = drawing.looks(found.pairs)
     numbers = itertools.count(1)
     (folder / "figures").mkdir(exist_ok=True)
 
@@ -45,7 +54,7 @@ def render(
         svg = _saved(figure, "svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"])).decode()
         return Picture(Markup(svg[svg.index("<svg") :]), pdf)  # Matplotlib has escaped the labels.
 
-    with figures.style():
+    with drawing.style():
         drawn = {title: figures.leaderboard(board, look) for title, board in boards.items()}
         if drawn:
             write_atomically(folder / "leaderboard.png", _saved(next(iter(drawn.values())), "png", dpi=130))
@@ -55,19 +64,16 @@ def render(
         ]
         tasks = []
         for label, rows in summary.groupby("env", sort=False):
-            name, scored = catalogue.short(label), set(rows.dropna(subset="regret")["agent"])
-            pairs = [pair for pair in found.pairs if pair.env["label"] == label]
-            drawable = [pair for pair in pairs if pair.agent["label"] in scored]
+            name, pairs = catalogue.short(label), [pair for pair in found.pairs if pair.env["label"] == label]
             pictures = [
-                picture(f"{name}-{draw.__name__}", draw(found, drawable, look))
-                for draw in (figures.regret, figures.reward)
-                if drawable
+                picture(f"{name}-{what}", figure) for what, figure in _task_figures(found, pairs, look)
             ]
             cells = tables.summary_cells(rows).drop(columns="Task", errors="ignore")
-            tasks.append(
-                {"name": name, "env": pairs[0].env, "cells": cells, "rows": rows, "pictures": pictures}
-            )
-        sweeps = [picture(f"sweep-{name}", figure) for name, figure in figures.sweeps(found, summary, look)]
+            notes = [*filter(None, [pairs[0].env["note"]]), *tables.notes(runs[runs["env"] == label])]
+            tasks.append(Section(name, pairs[0].env, cells, rows["agent"], pictures, notes))
+        sweeps = [
+            picture(f"sweep-{name}", figure) for name, figure in sweep_figures(found.pairs, summary, look)
+        ]
 
     loader = jinja2.PackageLoader("ns_bench", "output")
     environment = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
@@ -82,18 +88,44 @@ def render(
         look=look,
         boards=board_views,
         unscored=unscored["env"].map(catalogue.short).unique(),
-        ranked=next(iter(boards.values())).query("runs > 0") if boards else None,
+        ranked=_compared(runs, odds, boards),
         odds={(row.agent, row.rival): row for row in odds.itertuples()},
         tasks=tasks,
         sweeps=sweeps,
         agents={(pair.agent["label"], pair.agent["digest"]): pair for pair in found.pairs}.values(),
         versions=sorted(
-            {item for row in found.rows.values() for item in json.loads(row["settings"])["versions"].items()}
+            {item for x in found.records.values() for item in json.loads(x.settings)["versions"].items()}
         ),
-        outside_note=tables.OUTSIDE_NOTE,
-        recovery_level=stats.RECOVERY_LEVEL,
+        damage=found.damage_notes(),
+        board_notes=tables.notes(runs.assign(outside=False)),
+        grid=tables.ablation_cells(runs, summary),
+        fits=tables.exponent_cells(fits),
+        recovery_level=RECOVERY_LEVEL,
         reference_runs=measure.REFERENCE_RUNS,
     )
+
+
+def _task_figures(found: Results, pairs: list[Pair], look: dict[str, Any]) -> Iterator[tuple[str, Figure]]:
+    names = dict.fromkeys(
+        name for pair in pairs for run in found.finished(pair).values() for name in run.curves
+    )
+    # Where there is regret, it says all that the returns do.
+    for name in sorted(names.keys() - {"return"} if "regret" in names else names, key=_place)[:MOST_SERIES]:
+        yield (
+            ("reward", figures.reward(found, pairs, look))
+            if name == "earned"
+            else (name, figures.series(found, pairs, look, name))
+        )
+
+
+def _place(series: str) -> tuple[bool, bool, str]:
+    return series not in figures.TITLES, series != "earned", series
+
+
+def _compared(runs: pd.DataFrame, odds: pd.DataFrame, boards: dict[str, pd.DataFrame]) -> pd.DataFrame:
+    """The agents that have a probability of improvement, in the leaderboard's order if there is one."""
+    agents = next(iter(boards.values()), runs.drop_duplicates("agent"))
+    return agents[agents["agent"].isin(odds["agent"])]
 
 
 def _saved(figure: Figure, kind: str, **options: Any) -> bytes:

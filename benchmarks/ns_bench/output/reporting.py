@@ -1,26 +1,33 @@
 """Writes a folder's tables and report from its stored runs."""
 
 import os
+import warnings
+from collections.abc import Iterable
 from pathlib import Path
 
+import matplotlib
 import pandas as pd
 
-from ns_bench.experiment.fingerprints import Code, digest
+from ns_bench.experiment.code import digest, package_digest
 from ns_bench.output import tables
 from ns_bench.results import manifest, stats
-from ns_bench.results import runs as results
-from ns_bench.results.store import write_atomically
+from ns_bench.results.runs import Results
+from ns_bench.results.store import Store, write_atomically
+from ns_envs.scoring import MEASURES
 
+BOLD_NOTE = "Bold: the best mean of its task, among the agents that are told the same and have every seed."
+LATEX_COLUMNS = 6  # agents side by side on a page
 _OUTPUTS = (
     *("report.html", "summary.csv", "improvement.csv", "results.tex", "tables.tex"),
     *("leaderboard.csv", "leaderboard.md", "leaderboard.tex", "leaderboard.png", "figures/ns-[0-9]*.pdf"),
+    *("tasks_by_agents.csv", "tasks_by_agents.tex", "sweep_exponents.csv", "sweep_exponents.tex"),
 )
 _DOCUMENT = r"""\documentclass{article}
 \usepackage[landscape,margin=1.5cm]{geometry}
 \usepackage{booktabs,longtable}
 \begin{document}
 \small
-%s\input{results}
+%s
 \end{document}
 """
 
@@ -28,6 +35,15 @@ _DOCUMENT = r"""\documentclass{article}
 def load(folder: str | os.PathLike[str] = "results") -> pd.DataFrame:
     """A row for each run in a results folder, as in its runs.csv."""
     return _stored(Path(folder)).table
+
+
+def curves(
+    folder: str | os.PathLike[str] = "results", series: str | Iterable[str] | None = None
+) -> pd.DataFrame:
+    """Every stored series, or those named: a row of `env`, `agent`, `seed`, `series`, `step` and `value`."""
+    return _stored(Path(folder)).curves(
+        None if series is None else {series} if isinstance(series, str) else {*series}
+    )
 
 
 def report(folder: str | os.PathLike[str] = "results") -> Path:
@@ -45,16 +61,19 @@ def check_folder(folder: Path) -> None:
         )
 
 
-def write_report(folder: Path, found: results.Results, *, figures: bool = True, force: bool = False) -> None:
+def write_report(folder: Path, found: Results, *, figures: bool = True, force: bool = False) -> None:
     """Drawing takes most of the time, so a report that is up to date is left alone unless `force` is set."""
     runs = found.table
     write_atomically(folder / "runs.csv", tables.csv(runs))
     content = [
         (folder / "experiment.json").read_text("utf-8"),
-        sorted(found.rows),
+        sorted(found.records),
+        found.damage_notes(),
+        list(MEASURES),
+        str({name: value for name, value in dict.items(matplotlib.rcParams) if name != "backend"}),
         sorted(found.failures.items()),
     ]
-    stamp = digest([content, Code().package("ns_bench")])
+    stamp = digest([content, package_digest("ns_bench")])
     page = folder / "report.html"
     if not force and page.exists() and stamp.encode() in page.read_bytes():
         return
@@ -62,43 +81,59 @@ def write_report(folder: Path, found: results.Results, *, figures: bool = True, 
         path.unlink(missing_ok=True)
     if figures:
         from ns_bench.output.page import (
-            render,  # Loads matplotlib, which a command with nothing to draw can skip.
+            render,  # It is slow to load.
         )
 
-        summary, odds, boards = stats.summary(runs), stats.improvement(runs), tables.boards(runs)
-        _write_tables(folder, summary, odds, boards)
-        write_atomically(page, render(folder, found, runs, summary, odds, boards, stamp))
+        analysis = tables.Analysis.of(runs)
+        _write_tables(folder, runs, analysis)
+        write_atomically(page, render(folder, found, analysis, stamp))
 
 
 def _outputs(folder: Path) -> list[Path]:
     return [path for pattern in _OUTPUTS for path in folder.glob(pattern)]
 
 
-def _write_tables(
-    folder: Path, summary: pd.DataFrame, odds: pd.DataFrame, boards: dict[str, pd.DataFrame]
-) -> None:
-    note = f"\n{tables.latex_text(tables.OUTSIDE_NOTE)}\n" if summary["outside"].any() else ""
-    files = {
-        "summary.csv": tables.csv(summary),
-        "improvement.csv": tables.csv(odds),
-        "results.tex": tables.latex(tables.summary_cells(summary), "longtable") + note,
-        "tables.tex": _DOCUMENT % ("\\input{leaderboard}\n" if boards else ""),
-    }
+def _write_tables(folder: Path, runs: pd.DataFrame, analysis: tables.Analysis) -> None:
+    summary, odds, boards, fits = analysis
+    notes = "".join(f"\n{tables.latex_text(note)}\n" for note in [BOLD_NOTE, *tables.notes(runs)])
+    files = {"summary.csv": tables.csv(summary), "improvement.csv": tables.csv(odds)}
     if boards:
         cells = {title: tables.leaderboard_cells(board) for title, board in boards.items()}
+        heads = {title: f"{title}:\n\n" * (len(cells) > 1) for title in cells}
         files["leaderboard.csv"] = tables.csv(next(iter(boards.values())))
-        for end, convert, heading in (
-            ("md", tables.markdown, "%s:\n\n"),
-            ("tex", tables.latex, "\\bigskip\\noindent %s:\\par\\nopagebreak\\noindent\n"),
-        ):
-            parts = [(heading % title) * (len(cells) > 1) + convert(table) for title, table in cells.items()]
-            files[f"leaderboard.{end}"] = "\n".join(parts)
+        files["leaderboard.md"] = "\n".join(heads[title] + tables.markdown(x) for title, x in cells.items())
+        files["leaderboard.tex"] = "\n".join(
+            f"\\bigskip\\noindent {heads[title].strip()}\\par\\nopagebreak\\noindent\n"
+            + tables.latex(x, pd.DataFrame({"IQM": x["Rank"] == "1"}))
+            for title, x in cells.items()
+        )
+    files["results.tex"] = (
+        tables.latex(tables.summary_cells(summary), tables.best_cells(summary), True) + notes
+    )
+    grid, best = tables.ablation_cells(runs, summary)
+    if best.shape[1] > 1:
+        files["tasks_by_agents.csv"] = tables.csv(stats.ablation(runs).reset_index(allow_duplicates=True))
+        files["tasks_by_agents.tex"] = "\n".join(
+            tables.latex(
+                grid.iloc[:, [0, 1, *range(first, min(first + LATEX_COLUMNS, grid.shape[1]))]], best, True
+            )
+            for first in range(2, grid.shape[1], LATEX_COLUMNS)
+        )
+    if fits["exponent"].notna().any():
+        files["sweep_exponents.csv"] = tables.csv(fits)
+        files["sweep_exponents.tex"] = tables.latex(tables.exponent_cells(fits), longtable=True)
+    files["tables.tex"] = _DOCUMENT % "\n".join(
+        f"\\input{{{name}}}" for name in files if name.endswith(".tex")
+    )
     for name, text in files.items():
         write_atomically(folder / name, text)
 
 
-def _stored(folder: Path) -> results.Results:
+def _stored(folder: Path) -> Results:
     pairs = manifest.read(folder)
     if not pairs:
         raise ValueError(f"{folder} holds no results: give the folder that was `--out` of `ns-bench run`.")
-    return results.load(folder, pairs)
+    found = Results.of(folder, pairs, Store(folder / "store"))
+    if found.damaged and (found.table["status"] == "missing").any():
+        warnings.warn(" ".join(found.damage_notes()), stacklevel=3)
+    return found

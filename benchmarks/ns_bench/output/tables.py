@@ -2,15 +2,31 @@
 
 import re
 import unicodedata
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from ns_bench.experiment import catalogue
-from ns_bench.results import stats
+from ns_bench.results import stats, sweeps
+from ns_envs.scoring import MEASURES, Measure
 
 BLANK = "-"
+WORDS = ("Task", "Agent", "Told", "Measure", "Against")  # the columns that hold no numbers
+OUTSIDE_NOTE = "* Outside its assumption: it assumes gradual change, and tasks with switches jump."
+
+
+class Analysis(NamedTuple):
+    """The statistics that a report shows."""
+
+    summary: pd.DataFrame
+    odds: pd.DataFrame
+    boards: dict[str, pd.DataFrame]
+    fits: pd.DataFrame
+
+    @classmethod
+    def of(cls, runs: pd.DataFrame) -> "Analysis":
+        return cls(stats.summary(runs), stats.improvement(runs), boards(runs), sweeps.exponents(runs))
 
 
 def boards(runs: pd.DataFrame) -> dict[str, pd.DataFrame]:
@@ -43,13 +59,6 @@ def leaderboard_cells(board: pd.DataFrame) -> pd.DataFrame:
 
 def summary_cells(summary: pd.DataFrame) -> pd.DataFrame:
     """`stats.summary` as text, without the columns that no row has a value for."""
-
-    def mean(column: str, digits: int) -> list[str]:
-        return [
-            _number(value, digits) + ("" if np.isnan(ci) else f" ± {_number(ci, digits)}")
-            for value, ci in zip(summary[column], summary[f"{column}_ci"], strict=True)
-        ]
-
     cells = pd.DataFrame(
         {
             "Task": summary["env"].map(catalogue.short),
@@ -58,19 +67,73 @@ def summary_cells(summary: pd.DataFrame) -> pd.DataFrame:
             "Runs": [
                 f"{n}" if n == of else f"{n} of {of}" for n, of in summary[["runs", "planned"]].to_numpy()
             ],
-            "Regret": mean("regret", 1),
-            "Relative": mean("relative_regret", 3),
-            "Recovery": mean("recovery", 0),
-            "Recovered": [BLANK if np.isnan(share) else f"{share:.0%}" for share in summary["recovered"]],
-            "Return": mean("mean_return", 3),
-            "CVaR 5%": mean("cvar_return", 3),
+            **{measure.title: _means(summary, measure) for measure in _compared(summary)},
             "s/run": summary["seconds"].map(_seconds),
         }
     )
     return cells.loc[:, (cells != BLANK).any()]
 
 
-OUTSIDE_NOTE = "* Outside its assumption: RATS assumes gradual change, and tasks with switches jump."
+def best_cells(summary: pd.DataFrame) -> pd.DataFrame:
+    """Which of `summary_cells` are best in their task, among agents told the same that have every seed."""
+    whole = summary["runs"] == summary.groupby("env")["runs"].transform("max")
+    eligible = summary[whole & (summary["told"] != "reference")]
+    groups = eligible.groupby(["env", "told"])
+    best = {
+        m.title: eligible[m.name] == groups[m.name].transform("min" if m.better == "lower" else "max")
+        for m in _compared(summary)
+    }
+    return pd.DataFrame(best).reindex(summary.index, fill_value=False)
+
+
+def ablation_cells(runs: pd.DataFrame, summary: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """`stats.ablation` as text with intervals, without the references, and which of its cells are best."""
+    titles = summary["env"].map(stats.ranking(runs)).map(lambda name: MEASURES[name].title)
+    agents = runs["agent"][runs["told"] != "reference"].unique()
+
+    def by_task(table: pd.DataFrame, blank: Any) -> pd.DataFrame:
+        picked = [table[title][i] if title in table else blank for i, title in titles.items()]
+        lookup = dict(zip(zip(summary["env"], summary["agent"], strict=True), picked, strict=True))
+        rows = [[lookup.get((env, agent), blank) for agent in agents] for env in summary["env"].unique()]
+        return pd.DataFrame(rows, columns=agents)
+
+    cells, first = by_task(summary_cells(summary), BLANK), ~summary["env"].duplicated()
+    cells.insert(0, "Measure", list(titles[first]), allow_duplicates=True)
+    cells.insert(0, "Task", list(summary["env"][first].map(catalogue.short)), allow_duplicates=True)
+    return cells, by_task(best_cells(summary), False)
+
+
+def exponent_cells(fits: pd.DataFrame) -> pd.DataFrame:
+    rows = [
+        (catalogue.short(r.env), r.agent, r.against, _number(r.exponent, 2), _interval(r.low, r.high, 2))
+        for r in fits.dropna(subset="exponent").itertuples()
+    ]
+    return pd.DataFrame(rows, columns=["Task", "Agent", "Against", "Exponent", "95% interval"])
+
+
+def notes(runs: pd.DataFrame) -> list[str]:
+    """What a reader of these runs' tables must be told."""
+    found = [OUTSIDE_NOTE] * bool(runs["outside"].any())
+    if len(fast := runs["env"][runs["clairvoyant_regret"].notna()].unique()):
+        found.append(
+            "Relative regret counts from the clairvoyant optimum, not from the oracle, on the seeds where "
+            f"the oracle's regret is over a tenth of random play's: {', '.join(map(catalogue.short, fast))}."
+        )
+    return found
+
+
+def _compared(summary: pd.DataFrame) -> list[Measure]:
+    return [measure for name, measure in MEASURES.items() if measure.better and name in summary]
+
+
+def _means(summary: pd.DataFrame, measure: Measure) -> list[str]:
+    values, style = summary[measure.name], f"z{measure.style}"
+    if 0 < values.abs().max() < 1e-3:  # Rewards in small units would all print as 0.
+        style = ".2e"
+    return [
+        BLANK if np.isnan(value) else format(value, style) + ("" if np.isnan(ci) else f" ± {ci:{style}}")
+        for value, ci in zip(values, summary[f"{measure.name}_ci"], strict=True)
+    ]
 
 
 def csv(table: pd.DataFrame) -> str:
@@ -79,10 +142,8 @@ def csv(table: pd.DataFrame) -> str:
     def guard(value: Any) -> Any:
         return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(tuple("=+-@")) else value
 
-    safe = table.copy()
-    for name in table.select_dtypes(exclude=["number", "bool"]):
-        safe[name] = table[name].map(guard)
-    return safe.to_csv(index=False, lineterminator="\n")
+    safe = table.apply(lambda column: column if column.dtype.kind in "biuf" else column.map(guard))
+    return safe.rename(columns=guard).to_csv(index=False, lineterminator="\n")
 
 
 def markdown(cells: pd.DataFrame) -> str:
@@ -93,20 +154,22 @@ def markdown(cells: pd.DataFrame) -> str:
     return "\n".join([lines[0], "|---" * cells.shape[1] + "|", *lines[1:]]) + "\n"
 
 
-def latex(cells: pd.DataFrame, environment: str = "tabular") -> str:
-    """A booktabs table with a rule wherever the first column changes."""
-    words = {name: "l" if cells[name].str.len().max() <= 30 else "p{5cm}" for name in cells}
-    align = "".join(words[name] if name in ("Task", "Agent", "Told") else "r" for name in cells)
-    lines = [rf"\begin{{{environment}}}{{{align}}}", r"\toprule", _latex_row(list(cells)), r"\midrule"]
-    if environment == "longtable":
-        lines.append(r"\endhead")
-    previous = None
-    for first, *rest in cells.to_numpy():
-        if previous not in (None, first):
-            lines.append(r"\midrule")
-        lines.append(_latex_row(["" if first == previous else first, *rest]))
-        previous = first
-    return "\n".join([*lines, r"\bottomrule", rf"\end{{{environment}}}", ""])
+def latex(cells: pd.DataFrame, bold: pd.DataFrame | None = None, longtable: bool = False) -> str:
+    """A booktabs table. A first column that repeats is shown once for each group, below a rule."""
+    text = cells.map(latex_text)
+    for name in () if bold is None else bold.columns.intersection(cells.columns.drop_duplicates(keep=False)):
+        text[name] = text[name].mask(bold[name], r"\textbf{\boldmath " + text[name] + "}")  # type: ignore[index]
+    first = text.iloc[:, 0]
+    if (again := first == first.shift()).any():
+        text.iloc[:, 0] = first.mask(again, "").mask(
+            ~again & (np.arange(len(first)) > 0), r"\midrule " + first
+        )
+    align = "".join(
+        "r" if name not in WORDS else "l" if column.str.len().max() <= 30 else "p{5cm}"
+        for name, column in cells.items()
+    )
+    text.columns = cells.columns.map(latex_text)
+    return text.to_latex(index=False, column_format=align, longtable=longtable)
 
 
 _LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
@@ -135,10 +198,6 @@ def _latex_character(char: str) -> str:
     if greek := re.fullmatch(r"GREEK SMALL LETTER (?!OMICRON)(\w+)", unicodedata.name(char, "")):
         return f"$\\{greek[1].lower().replace('lamda', 'lambda')}$"
     return f"(U+{ord(char):04X})"
-
-
-def _latex_row(row: list[str]) -> str:
-    return " & ".join(map(latex_text, row)) + r" \\"
 
 
 def _number(value: float, digits: int) -> str:

@@ -10,7 +10,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
-from ns_bench.output import figures, terminal
+from ns_bench.output import drawing, terminal
 from ns_bench.results.stats import Estimate, half_width
 
 VERDICTS = {True: "reproduced", False: "NOT reproduced", None: "inconclusive"}
@@ -38,7 +38,7 @@ def show_claims(title: str, claims: Iterable[Claim], interval: str = "95% interv
 @contextlib.contextmanager
 def plot(path: Path, rows: int = 1, columns: int = 1, **options: Any) -> Iterator[Any]:
     """Gives the axes of `Figure.subplots` in the report's style, and saves the figure afterwards."""
-    with figures.style():
+    with drawing.style():
         figure = Figure(figsize=(3.4 * columns, 2.7 * rows), layout="constrained")
         yield figure.subplots(rows, columns, **options)
         figure.savefig(path, dpi=120)

@@ -1,126 +1,130 @@
 """A folder's runs, as a table and as curves."""
 
-from dataclasses import dataclass
+import json
+from collections.abc import Collection
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from ns_bench.results import stats
+from ns_bench.execution.jobs import Record
 from ns_bench.results.manifest import Pair
-from ns_bench.results.store import Row, Store
-
-MEASURES = (
-    "regret",
-    "oracle_regret",
-    "random_regret",
-    "relative_regret",
-    "recovery",
-    "recovered",
-    "mean_return",
-    "cvar_return",
-    "seconds",
-)
+from ns_bench.results.store import Store
+from ns_envs.scoring import MEASURES, Measure, Scores
 
 
-@dataclass(frozen=True)
-class Hole:
+class Hole(NamedTuple):
     agent: str
-    count: int
+    runs: int
     traceback: str
+
+
+class Finished(NamedTuple):
+    run: Record
+    references: Record
+
+    @property
+    def curves(self) -> dict[str, np.ndarray]:
+        """The run's own. An optimum that is the same for every run is stored once, and gives the regret."""
+        own, optimal = self.run.curves, self.references.curves.get("optimal")
+        return own if optimal is None or "regret" in own else {"regret": optimal - own["earned"]} | own
+
+    @property
+    def scores(self) -> Scores:
+        return self.references.facts | self.references.curves | self.run.facts | self.curves
 
 
 @dataclass(frozen=True)
 class Results:
     pairs: list[Pair]
-    rows: dict[str, Row]
+    records: dict[str, Record]
     failures: dict[str, str]
     """Tracebacks, by key."""
+    damaged: list[Path] = field(default_factory=list)
 
-    def finished(self, pair: Pair) -> dict[int, tuple[Row, Row]]:
-        """By seed, each finished run with its MDP's references."""
-        keys = {seed: (pair.key(seed), pair.reference_key(seed)) for seed in pair.seeds}
+    @classmethod
+    def of(cls, folder: Path, pairs: list[Pair], store: Store) -> "Results":
+        keys = {key for pair in pairs for both in pair.keys.values() for key in both}
+        records = {key: store.records[key] for key in keys if key in store.records}
+        lacking = keys - records.keys()
+        failed = [path for path in (folder / "failures").glob("*.txt") if path.stem in lacking]
+        return cls(pairs, records, {path.stem: path.read_text("utf-8") for path in failed}, store.damaged)
+
+    def finished(self, pair: Pair) -> dict[int, Finished]:
         return {
-            seed: (self.rows[run], self.rows[references])
-            for seed, (run, references) in keys.items()
-            if run in self.rows and references in self.rows
+            seed: Finished(self.records[run], self.records[task])
+            for seed, (run, task) in pair.keys.items()
+            if run in self.records and task in self.records
         }
 
     def failure(self, pair: Pair, seed: int) -> str | None:
-        return self.failures.get(pair.key(seed)) or self.failures.get(pair.reference_key(seed))
+        return next(filter(None, map(self.failures.get, pair.keys[seed])), None)
 
     def holes(self) -> list[Hole]:
         """The failed runs, gathered by agent and type of error."""
         gathered: dict[tuple[str, str], list[str]] = {}
         for pair in self.pairs:
-            for seed in pair.seeds:
-                if failure := self.failure(pair, seed):
-                    gathered.setdefault(
-                        (pair.agent["label"], failure.splitlines()[-1].partition(":")[0]), []
-                    ).append(failure)
+            for failure in filter(None, (self.failure(pair, seed) for seed in pair.keys)):
+                error = failure.splitlines()[-1].partition(":")[0]
+                gathered.setdefault((pair.agent["label"], error), []).append(failure)
         return [Hole(agent, len(failures), failures[0]) for (agent, _), failures in gathered.items()]
+
+    def damage_notes(self) -> list[str]:
+        return [
+            f"{path} is damaged, so runs in it count as missing. Once they are run again, you may delete it."
+            for path in self.damaged
+        ]
 
     @cached_property
     def table(self) -> pd.DataFrame:
         """A row for each planned run. `status` is "ok", "failed" or, if it has not been tried, "missing"."""
-        records = []
+        rows = []
         for pair in self.pairs:
-            finished = self.finished(pair)
-            env, agent = pair.env, pair.agent
-            for seed in pair.seeds:
+            finished, env, agent = self.finished(pair), pair.env, pair.agent
+            for seed, (key, _) in pair.keys.items():
                 done = finished.get(seed)
-                status = "ok" if done else "failed" if self.failure(pair, seed) else "missing"
-                records.append(
+                scores = done.scores if done else {}
+                jumps = "Piecewise" in env["name"] or len(scores.get("change_points", ())) > 0
+                folder = json.loads(done.run.settings).get("folder") if done else None
+                rows.append(
                     {"env": env["label"], "agent": agent["label"], "seed": seed, "horizon": env["horizon"]}
-                    | dict.fromkeys(MEASURES, np.nan)
-                    | (measures(*done) if done else {})
-                    | {"status": status, "told": agent["told"], "kind": agent["kind"]}
-                    | {"outside": agent["name"] == "rats" and _jumps(env, done)}
+                    | {name: _measured(measure, scores) for name, measure in MEASURES.items()}
+                    | {"seconds": scores["seconds"][0] if done else np.nan}
+                    | {"status": "ok" if done else "failed" if self.failure(pair, seed) else "missing"}
+                    | {"told": agent["told"], "kind": agent["kind"], "outside": agent["gradual"] and jumps}
+                    | {"task": env["series"]}
                     | {f"env.{name}": value for name, value in env["options"].items() if name != "horizon"}
                     | {f"agent.{name}": value for name, value in agent["options"].items()}
-                    | {"key": pair.key(seed)}
+                    | ({"folder": folder} if folder else {})
+                    | {"key": key}
                 )
-        table = pd.DataFrame(records)
+        table = pd.DataFrame(rows)
         table["key"] = table.pop("key")
         return table
 
-
-def load(folder: Path, pairs: list[Pair]) -> Results:
-    keys = {
-        key for pair in pairs for seed in pair.seeds for key in (pair.key(seed), pair.reference_key(seed))
-    }
-    rows = Store(folder / "store").rows(keys)
-    failed = [
-        path for path in (folder / "failures").glob("*.txt") if path.stem in keys and path.stem not in rows
-    ]
-    return Results(pairs, rows, {path.stem: path.read_text(encoding="utf-8") for path in failed})
-
-
-def regret_curve(run: Row, references: Row) -> np.ndarray:
-    """Cumulative regret at `steps`. On a continuing task, J*_t is solved only once, with the references."""
-    return references["optimal"] - run["earned"] if run.get("regret") is None else run["regret"]
-
-
-def measures(run: Row, references: Row) -> dict[str, Any]:
-    found = {name: run.get(name, np.nan) for name in ("seconds", "mean_return", "cvar_return")}
-    if references.get("optimal") is None:
-        return found
-    regret, oracle, random = (
-        regret_curve(run, references),
-        references["oracle_regret"],
-        references["random_regret"],
-    )
-    found |= {"regret": regret[-1], "oracle_regret": oracle[-1], "random_regret": random[-1]}
-    if random[-1] - oracle[-1] > 1e-9 * run["steps"][-1]:  # Otherwise no policy is better than another.
-        found["relative_regret"] = (regret[-1] - oracle[-1]) / (random[-1] - oracle[-1])
-        times = stats.recoveries(run["steps"], regret, oracle, random, references["change_points"])
-        if len(times):
-            found["recovery"], found["recovered"] = times.mean(axis=0)
-    return found
+    def curves(self, series: Collection[str] | None = None) -> pd.DataFrame:
+        """A row for each point of each run's series, and of its references'."""
+        names: list[tuple[Any, ...]] = []
+        steps, values = [np.zeros(0, np.int64)], [np.zeros(0)]
+        for pair in self.pairs:
+            for seed, done in self.finished(pair).items():
+                for name, curve in (done.references.curves | done.curves).items():
+                    if series is None or name in series:
+                        known = ~np.isnan(curve)
+                        names.append((*pair.labels, seed, name))
+                        steps.append(done.scores["steps"][known].astype(np.int64))
+                        values.append(curve[known])
+        table = pd.DataFrame(names, columns=["env", "agent", "seed", "series"])
+        table = table.astype(dict.fromkeys(["env", "agent", "series"], "category"))
+        table = table.take(np.repeat(table.index, list(map(len, values[1:])))).reset_index(drop=True)
+        return table.assign(step=np.concatenate(steps), value=np.concatenate(values))
 
 
-def _jumps(env: dict[str, Any], done: tuple[Row, Row] | None) -> bool:
-    points = done[1].get("change_points") if done else None
-    return "Piecewise" in env["name"] or (points is not None and len(points) > 0)
+def _measured(measure: Measure, scores: Scores) -> float:
+    try:
+        return float(measure.compute(scores))
+    except KeyError:
+        return np.nan

@@ -8,11 +8,12 @@ import pandas as pd
 from scipy import special
 
 from ns_agents.core.agent import Told
+from ns_envs import checks
+from ns_envs.scoring import MEASURES
 
 GROUPS = (*get_args(Told), "reference")
 RESAMPLES = 2000
-RECOVERY_LEVEL = 0.25
-MIN_SEGMENT_POINTS = 5
+RANKED_BY = ("relative_regret", "mean_return")  # the first that a task has
 
 
 class Estimate(NamedTuple):
@@ -32,34 +33,36 @@ def iqm(scores: np.ndarray) -> np.ndarray:
     return np.sort(scores, axis=-1)[..., n // 4 : n - n // 4].mean(axis=-1)
 
 
-def recoveries(
-    steps: np.ndarray, regret: np.ndarray, oracle: np.ndarray, random: np.ndarray, switches: np.ndarray
-) -> np.ndarray:
-    """For each switch, the steps taken to recover and whether the agent did.
+def told_order(told: str) -> tuple[int, str]:
+    """Where a group stands. What wrappers reveal follows the group that it is added to."""
+    first = told.partition(",")[0]
+    return GROUPS.index(first) if first in GROUPS else 0, "" if told in GROUPS else told
 
-    It has recovered at the first moment such that, from there to any time up to the next switch, it loses to
-    the oracle at most RECOVERY_LEVEL of what random play loses. That is where the running sum below peaks, so
-    no smoothing window is needed. A peak in a segment's last tenth is no recovery: the whole segment counts.
-    A switch is left out if the next follows too soon for the curves to show what happened between them.
-    """
-    excess = regret - oracle - RECOVERY_LEVEL * (random - oracle)
-    edges = np.append(switches, steps[-1])
-    marks = np.searchsorted(steps, edges)
-    found = []
-    for i, (start, stop) in enumerate(zip(marks[:-1], marks[1:], strict=True)):
-        if stop - start < MIN_SEGMENT_POINTS:
-            continue
-        length = edges[i + 1] - edges[i]
-        taken = steps[start + excess[start : stop + 1].argmax()] - edges[i]
-        found.append((taken, True) if taken <= 0.9 * length else (length, False))
-    return np.array(found, dtype=float)
+
+def ranking(runs: pd.DataFrame) -> pd.Series:
+    """For each task, the name of the measure that its agents are compared by."""
+    known = runs.groupby("env", sort=False)[list(RANKED_BY)].count() > 0
+    return known.idxmax(axis="columns")
+
+
+def chosen(runs: pd.DataFrame) -> pd.Series:
+    """Each run's value of its task's measure."""
+    names = runs["env"].map(ranking(runs))
+    values = np.select([names == name for name in RANKED_BY], [runs[name] for name in RANKED_BY])
+    return pd.Series(values, runs.index)
+
+
+def losses(runs: pd.DataFrame) -> pd.Series:
+    """Those values, with the sign that makes less better."""
+    signs = ranking(runs).map(lambda name: 1 if MEASURES[name].better == "lower" else -1)
+    return chosen(runs) * runs["env"].map(signs)
 
 
 def summary(runs: pd.DataFrame) -> pd.DataFrame:
     """A row for each task and agent: means over finished seeds, with 95% half-widths in the `_ci` columns."""
     by_pair = runs.groupby(["env", "agent", "told"], sort=False)
     table = pd.DataFrame({"runs": by_pair["seconds"].count(), "planned": by_pair.size()})
-    for column in ("regret", "relative_regret", "recovery", "recovered", "mean_return", "cvar_return"):
+    for column in (name for name, measure in MEASURES.items() if measure.better and name in runs):
         table[column] = by_pair[column].mean()
         table[f"{column}_ci"] = half_width(
             by_pair[column].std().to_numpy(), by_pair[column].count().to_numpy()
@@ -67,9 +70,19 @@ def summary(runs: pd.DataFrame) -> pd.DataFrame:
     table["outside"] = by_pair["outside"].any()
     table["seconds"] = by_pair["seconds"].median()
     table = table.reset_index()
-    order = table.assign(task=pd.factorize(table["env"])[0], group=table["told"].map(GROUPS.index))
+    order = table.assign(task=pd.factorize(table["env"])[0], group=table["told"].map(told_order))
     order = order.sort_values(["task", "group", "regret", "mean_return"], ascending=[True, True, True, False])
     return table.loc[order.index].reset_index(drop=True)
+
+
+def ablation(runs: pd.DataFrame, measure: str | None = None) -> pd.DataFrame:
+    """A row for each task and a column for each agent or variant: the mean over seeds of one measure.
+
+    By default it is relative regret, or the mean return on a task that has none.
+    """
+    values = chosen(runs) if measure is None else runs[checks.choice("measure", measure, MEASURES)]
+    means = runs.assign(value=values).groupby(["env", "agent"])["value"].mean().unstack()
+    return means.loc[runs["env"].unique(), runs["agent"].unique()]
 
 
 def leaderboard(runs: pd.DataFrame, shared: bool = False) -> pd.DataFrame:
@@ -78,11 +91,11 @@ def leaderboard(runs: pd.DataFrame, shared: bool = False) -> pd.DataFrame:
     Agents are ranked among those told the same, and only if they have every task and seed of the table.
     `shared` keeps just the tasks and seeds that all agents with any result have.
     """
-    scores = _scores(runs)
+    scores = _scores(runs, runs["relative_regret"])
     if shared:
         scores = scores.dropna(axis="columns", how="all").dropna()
     by_agent = runs.groupby("agent", sort=False)
-    told, seconds = by_agent["told"].first(), by_agent["seconds"].median()
+    told, seconds = by_agent["told"].agg(_all_told), by_agent["seconds"].median()
     rows = []
     for agent in scores:
         own = scores[agent].dropna()
@@ -96,16 +109,20 @@ def leaderboard(runs: pd.DataFrame, shared: bool = False) -> pd.DataFrame:
     board = pd.DataFrame(rows, columns=columns).astype({"complete": bool})
     ranked = board[board["complete"] & (board["told"] != "reference")]
     board.insert(0, "rank", ranked.groupby("told")["iqm"].rank(method="min").astype("Int64"))
-    order = board.assign(group=board["told"].map(GROUPS.index), partial=~board["complete"])
+    order = board.assign(group=board["told"].map(told_order), partial=~board["complete"])
     return board.loc[order.sort_values(["group", "partial", "iqm"]).index].reset_index(drop=True)
 
 
 def improvement(runs: pd.DataFrame) -> pd.DataFrame:
-    """A row for each ordered pair of agents: how often `agent` has less regret than `rival` on the same MDP.
+    """A row for each ordered pair of agents: how often `agent` beats `rival` on the same task and seed.
 
+    That is by less regret, or by a higher mean return on a task that has none.
     Ties count a half, every task weighs the same, and only the tasks and seeds that both have are used.
     """
-    scores = _scores(runs)
+    scored = (
+        runs[["relative_regret", "reward"]].notna().any(axis="columns")
+    )  # One-episode tasks have neither.
+    scores = _scores(runs, losses(runs).where(scored))
     values = scores.to_numpy()
     weights: dict[bytes, tuple[pd.Index, np.ndarray, np.ndarray]] = {}
     rows = []
@@ -126,9 +143,15 @@ def improvement(runs: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["agent", "rival", "probability", "low", "high", "runs"])
 
 
-def _scores(runs: pd.DataFrame) -> pd.DataFrame:
-    """Relative regret, with a row for each task and seed that any agent has and a column for each agent."""
-    scores = runs.pivot(index=["env", "seed"], columns="agent", values="relative_regret")
+def _all_told(told: pd.Series) -> str:
+    """Over all of an agent's tasks, whose wrappers may reveal different things."""
+    parts = {part for text in told.unique() for part in text.split(", ")} - {"nothing"}
+    return ", ".join(sorted(parts, key=lambda part: (part not in GROUPS, part))) or "nothing"
+
+
+def _scores(runs: pd.DataFrame, values: pd.Series) -> pd.DataFrame:
+    """With a row for each task and seed that any agent has, and a column for each agent."""
+    scores = runs.assign(score=values).pivot(index=["env", "seed"], columns="agent", values="score")
     return scores.dropna(how="all").reindex(columns=runs["agent"].unique())
 
 

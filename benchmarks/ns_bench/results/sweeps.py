@@ -1,0 +1,51 @@
+"""How regret grows with what a sweep varies."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ns_bench.experiment.description import labelled
+from ns_bench.results.stats import Estimate, half_width
+
+
+def held_fixed(points: Sequence[Mapping[str, Any]], name: str) -> list[str]:
+    """The options that a line along `name` keeps fixed: those whose value does not follow from its value."""
+    others = dict.fromkeys(key for point in points for key in point if key != name)
+    along = {str(point.get(name)) for point in points}
+    return [key for key in others if len({(str(p.get(name)), str(p.get(key))) for p in points}) > len(along)]
+
+
+def exponents(runs: pd.DataFrame) -> pd.DataFrame:
+    """The slope of log mean regret against the log of each numeric option that varies within a task.
+
+    A row has `env`, `agent`, `against`, `exponent` and the 95% interval `low` to `high`. Options that move
+    together, such as a horizon and a budget in a list of cases, each get the slope along that whole path.
+    """
+    rows = []
+    names = {column: column.removeprefix("env.") for column in runs if column.startswith("env.")}
+    for task, own in runs.dropna(subset="regret").reset_index(drop=True).groupby("task", sort=False):
+        options = own[["horizon", *names]].rename(columns=names)
+        options = options.loc[:, options.map(str).nunique() > 1]
+        points = options[~options.map(str).duplicated()].to_dict("records")
+        for name in options:
+            values = pd.to_numeric(options[name].map(str), errors="coerce")
+            held = options[held_fixed(points, name)].to_dict("index")
+            lines = own.assign(x=values, env=[labelled(task, held.get(i, {})) for i in own.index])
+            for (env, agent), line in lines[values > 0].groupby(["env", "agent"], sort=False):
+                regret = line.pivot_table("regret", "seed", "x").dropna()  # The seeds that every value has.
+                if len(regret) and regret.shape[1] > 1:
+                    rows.append([env, agent, name, *slope(regret)])
+    return pd.DataFrame(rows, columns=["env", "agent", "against", "exponent", "low", "high"])
+
+
+def slope(regret: pd.DataFrame) -> Estimate:
+    """From a table with a row for each seed and a column for each value. The interval is the jackknife's."""
+    x, y = np.log(regret.columns.to_numpy(float)), regret.to_numpy()
+    weights = (x - x.mean()) / np.sum((x - x.mean()) ** 2)
+    with np.errstate(invalid="ignore", divide="ignore"):  # A mean that is not positive has no logarithm.
+        fitted = np.log(np.where(y.sum(axis=0) > 0, y.sum(axis=0), np.nan)) @ weights
+        left_out = np.log(y.sum(axis=0) - y) @ weights
+        half = half_width(np.sqrt(len(y) * (len(y) - 1)) * left_out.std(), len(y))
+    return Estimate(float(fitted), float(fitted - half), float(fitted + half))
