@@ -5,8 +5,9 @@ from typing import Any
 
 from ns_envs import kernels, wrappers
 from ns_envs.env import NonStationaryEnv
+from ns_envs.families.kit.logic import Logic
 from ns_envs.model.mdp import NonStationaryMDP
-from ns_envs.registration import env_ids
+from ns_envs.registration import env_ids, register_family
 from ns_envs.rendering import plot
 from ns_envs.schedules import (
     Array,
@@ -33,6 +34,7 @@ __all__ = [
     "Constant",
     "ExponentialDecay",
     "Function",
+    "Logic",
     "MarkovSwitching",
     "NonStationaryEnv",
     "NonStationaryMDP",
@@ -48,6 +50,7 @@ __all__ = [
     "kernels",
     "load_trace",
     "plot",
+    "register_family",
     "solve_average_reward",
     "wrappers",
 ]

@@ -1,14 +1,19 @@
 """The environment IDs. Each names a function, imported on first use, that builds its model."""
 
+import importlib
 import pkgutil
-from typing import Any
+import re
+from collections.abc import Callable
+from typing import Any, Self
 
+import cloudpickle
 import gymnasium as gym
 
 from ns_envs.env import NonStationaryEnv
 from ns_envs.model.mdp import NonStationaryMDP
 
 NAMESPACE = "ns_envs"
+REGIMES = ("Stationary", "Piecewise", "Drift", "Lipschitz", "Custom")
 
 
 def env_ids() -> list[str]:
@@ -34,10 +39,10 @@ def given_mdp(mdp: NonStationaryMDP | None = None, **others: Any) -> NonStationa
     return mdp
 
 
-def register(name: str, builder: str, **options: Any) -> None:
+def register(env_id: str, builder: str, **options: Any) -> None:
     # The environment checks its own calls, so gym.make need not wrap it; a wrapper costs half a step.
     gym.register(
-        f"{NAMESPACE}/{name}",
+        env_id,
         entry_point="ns_envs.registration:make_env",
         vector_entry_point="ns_envs.vector:make_vector_env",
         kwargs={"builder": builder, **options},
@@ -46,7 +51,57 @@ def register(name: str, builder: str, **options: Any) -> None:
     )
 
 
-register("Tabular-v0", "ns_envs.registration:given_mdp")
+class _Family(str):
+    """The text "namespace/Name module" that a spec's JSON holds. A pickle holds the function too."""
+
+    describe: Callable[..., Any]
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self
+
+    def __getstate__(self) -> bytes:
+        return cloudpickle.dumps(self.describe)  # it may live in a script or a notebook
+
+    def __setstate__(self, state: bytes) -> None:
+        self.describe = cloudpickle.loads(state)
+
+
+def register_family(name: str, describe: Callable[..., Any]) -> list[str]:
+    """Register a family of your own in every regime, and return the IDs, `<name>-<Regime>-v0`.
+
+    Args:
+        name: With a namespace of your own, as in "my_lab/Kiosk".
+        describe: `describe(parameters, **options)` declares what drifts with `parameters.add`, and returns
+            an `ns_envs.Logic`. Its other arguments become options of `gym.make`.
+    """
+    if not isinstance(name, str) or not re.fullmatch(r"[\w-]+/\w+", name) or name.startswith(f"{NAMESPACE}/"):
+        raise ValueError(
+            f'name={name!r} is not allowed: give a namespace of your own and a word, as in "my_lab/Kiosk".'
+        )
+    if not callable(describe):
+        raise ValueError(f"describe={describe!r} is not allowed: give a function that returns ns_envs.Logic.")
+    family = _Family(f"{name} {getattr(describe, 'func', describe).__module__}")
+    family.describe = describe
+    ids = [f"{name}-{regime}-v0" for regime in REGIMES]
+    for env_id, regime in zip(ids, REGIMES, strict=True):
+        register(env_id, "ns_envs.families.own:build", family=family, regime=regime)
+    return ids
+
+
+def described_by(family: str) -> tuple[str, Callable[..., Any]]:
+    """The name and the function of a user's family. One read from JSON is looked up in the registry."""
+    name, module = family.split(" ")
+    if not isinstance(family, _Family):
+        env_id = f"{name}-{REGIMES[0]}-v0"
+        if env_id not in gym.registry:
+            importlib.import_module(module)
+        if env_id not in gym.registry:
+            raise ValueError(f"{name} is not registered. Run its call of ns_envs.register_family first.")
+        family = gym.registry[env_id].kwargs["family"]
+    return name, family.describe
+
+
+register(f"{NAMESPACE}/Tabular-v0", "ns_envs.registration:given_mdp")
 
 FAMILIES = {
     "Queue": "queue",
@@ -56,17 +111,18 @@ FAMILIES = {
     "Routing": "routing",
     "RiverSwim": "riverswim",
 }
-REGIMES = ("Stationary", "Piecewise", "Drift", "Lipschitz", "Custom")
 
 
-def _register_family(name: str, module: str, regime: str, **defaults: Any) -> None:
+def _register_ours(name: str, module: str, regime: str, **defaults: Any) -> None:
     family = f"ns_envs.families.{module}:{module}"
-    register(f"{name}-v0", "ns_envs.families.building:build", family=family, regime=regime, **defaults)
+    register(
+        f"{NAMESPACE}/{name}-v0", "ns_envs.families.building:build", family=family, regime=regime, **defaults
+    )
 
 
 for _name, _module in FAMILIES.items():
     for _regime in REGIMES + (("Trace",) if _name in ("Queue", "Inventory") else ()):
-        _register_family(f"{_name}-{_regime}", _module, _regime)
-_register_family("TwoState", "two_state", "Custom", horizon=5000)
-_register_family("CombinationLock", "combination_lock", "Custom", horizon=25_000, episode_length=5)
-register("Bridge-v0", "ns_envs.families.bridge:bridge")
+        _register_ours(f"{_name}-{_regime}", _module, _regime)
+_register_ours("TwoState", "two_state", "Custom", horizon=5000)
+_register_ours("CombinationLock", "combination_lock", "Custom", horizon=25_000, episode_length=5)
+register(f"{NAMESPACE}/Bridge-v0", "ns_envs.families.bridge:bridge")

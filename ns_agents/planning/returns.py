@@ -11,7 +11,7 @@ from ns_agents.planning.clock import ModelAgent
 from ns_agents.planning.leaves import changed, steps_left
 from ns_envs import NonStationaryMDP, checks
 from ns_envs.env import requested_clock
-from ns_envs.model.tables import certain_reward
+from ns_envs.model.tables import drawn_reward
 
 ROUNDING = 1e-12  # returns within this share of their rewards' summed sizes are one atom
 NEGLIGIBLE = 1e-30  # an episode is not followed further once it is this unlikely to go on
@@ -95,11 +95,10 @@ def _outcomes(mdp: NonStationaryMDP, t: int, state: int, action: int) -> np.ndar
     for k, weight in zip(frames.component[frame], frames.weight[frame], strict=True):
         row = k * tables.n_rows + tables.row_of[state, action]
         entries = slice(*tables.first_entry[row : row + 2])
-        parts.append(
-            [tables.successor[entries], tables.payoff[entries], weight * tables.probability[entries]]
-        )
-    successor, payoff, chance = np.hstack(parts)
-    reward = certain_reward(block, frame, state, action) + frames.price[frame] * payoff
+        paid = drawn_reward(block, frame, k, state, action) if weight else 0.0
+        paid += frames.price[frame] * tables.payoff[entries]
+        parts.append([tables.successor[entries], paid, weight * tables.probability[entries]])
+    successor, reward, chance = np.hstack(parts)
     if mdp.reward_noise:
         successor, chance = np.tile(successor, 2), np.append(chance * reward, chance * (1 - reward))
         reward = np.repeat([1.0, 0.0], len(reward))

@@ -24,18 +24,18 @@ ROUTES: dict[str, Callable[..., Route]] = {
 
 
 def build(
-    family: str,
+    family: str | Callable[..., Description],
     regime: str,
     horizon: int = DEFAULT_HORIZON,
     drift_seed: int = 0,
     episode_length: int | None = None,
     **options: Any,
 ) -> FamilyMDP:
-    """The model of `family`, a "module:function" that describes it, under a regime."""
+    """The model of `family`, the function that describes it or its "module:name", under a regime."""
     horizon = checks.integer("horizon", horizon, 1, MAX_HORIZON)
     episode_length = checked_episode_length(episode_length, horizon)
     drift_seed = checks.integer("drift_seed", drift_seed)
-    describe = pkgutil.resolve_name(family)
+    describe = pkgutil.resolve_name(family) if isinstance(family, str) else family
     plan = ROUTES.get(regime)
     parameters = Parameters(
         options,
@@ -47,8 +47,8 @@ def build(
     )
     description = describe(parameters, **_taken_by(describe, options))
     description.options.setdefault("note", parameters.note)
-    of_regime = _option_names(plan) if plan else TRACE_OPTIONS if regime == "Trace" else []
-    allowed = [*_option_names(describe), *parameters.declared, *of_regime, *COMMON_OPTIONS]
+    of_regime = option_names(plan) if plan else TRACE_OPTIONS if regime == "Trace" else []
+    allowed = [*option_names(describe), *parameters.declared, *of_regime, *COMMON_OPTIONS]
     checks.known_names(f"{description.options['family']} option", options, allowed)
 
     follow = description.snapshots or functools.partial(_routed, description, parameters)
@@ -61,6 +61,7 @@ def build(
         ticks=horizon // tick,
         drift_seed=drift_seed,
         curved=description.snapshots is None,
+        pieces=description.pieces,
         model=lambda route, ticks: FamilyMDP(follow(route), ticks, description),
     )
     route = plan(terrain, **_taken_by(plan, options))
@@ -71,9 +72,9 @@ def _routed(description: Description, parameters: Parameters, route: Route) -> S
     return Routed(description, parameters.waypoints(route.n_waypoints), route)
 
 
-def _option_names(function: Callable[..., Any]) -> list[str]:
+def option_names(function: Callable[..., Any]) -> list[str]:
     return list(inspect.signature(function).parameters)[1:]
 
 
 def _taken_by(function: Callable[..., Any], options: dict[str, Any]) -> dict[str, Any]:
-    return {name: options[name] for name in _option_names(function) if name in options}
+    return {name: options[name] for name in option_names(function) if name in options}

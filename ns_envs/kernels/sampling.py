@@ -7,7 +7,7 @@ from numpy import uintp  # an unsigned index spares numba's test for a negative 
 
 from ns_envs.kernels.jit import Record, hot, record
 from ns_envs.kernels.rng import uniform, weighted_index
-from ns_envs.model.tables import Block, certain_reward, expected_payoff
+from ns_envs.model.tables import Block, certain_reward, drawn_reward, expected_payoff
 
 # Where one copy of an environment stands. `live` is False while it needs a reset.
 CURSOR = record(t=np.int64, state=np.int64, action=np.int64, rng=np.uint64, live=np.bool_)
@@ -47,7 +47,7 @@ def take_step(
 
     certain = certain_reward(block, frame, cursor.state, action)
     mean = certain + expected_payoff(block, frame, row)
-    reward = certain
+    reward = drawn_reward(block, frame, component, cursor.state, action) if tables.event_terms else certain
     if frames.price[i] != 0:
         reward += frames.price[i] * tables.payoff[entry]
     if rules.bernoulli:

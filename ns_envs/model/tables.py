@@ -7,6 +7,9 @@ are mixed at each of some times. In frame i, with row = row_of[s, a] and k = com
     reward paid  = sum_v coefficient[i, v] * terms[term[i, v], s, a] + price[i] * payoff(k, row, s')
 
 A step draws w, then s'. Pairs (s, a) with the same future may share a row.
+
+The first K * `event_terms` terms, if any, belong to the components in turn, and their coefficients include
+that component's weight. A step pays only those of the drawn component, without the weight: the same mean.
 """
 
 from typing import Any, NamedTuple
@@ -34,6 +37,7 @@ class Tables(NamedTuple):
     alias: np.ndarray  # (entries,) int32: and the position in the row to take otherwise
     mean_payoff: np.ndarray  # (K * n_rows,)
     terms: np.ndarray  # (J, S, A)
+    event_terms: int = 0
 
 
 class Frames(NamedTuple):
@@ -159,7 +163,7 @@ def mixed_rows(tables: Tables, component: np.ndarray, weight: np.ndarray) -> Any
 
 @hot
 def certain_reward(block: Block, frame: int, state: int, action: int) -> float:
-    """The part of the reward that does not depend on what is drawn."""
+    """The mean of the terms, which does not depend on the next state."""
     tables, frames = block
     i, total = uintp(frame), 0.0
     for v in range(frames.term.shape[1]):
@@ -170,8 +174,22 @@ def certain_reward(block: Block, frame: int, state: int, action: int) -> float:
 
 
 @hot
+def drawn_reward(block: Block, frame: int, component: int, state: int, action: int) -> float:
+    """What the terms pay once a component is drawn."""
+    tables, frames = block
+    if not tables.event_terms:
+        return certain_reward(block, frame, state, action)
+    own = shared = 0.0
+    for v in range(component * tables.event_terms, (component + 1) * tables.event_terms):
+        own += frames.coefficient[frame, v] * tables.terms[v, state, action]
+    for v in range(frames.weight.shape[1] * tables.event_terms, len(tables.terms)):
+        shared += frames.coefficient[frame, v] * tables.terms[v, state, action]
+    return own / frames.weight[frame, component] + shared
+
+
+@hot
 def expected_payoff(block: Block, frame: int, row: int) -> float:
-    """The mean of the part that does."""
+    """The mean of the rest of the reward."""
     tables, frames = block
     i, total = uintp(frame), 0.0
     if frames.price[i] == 0:

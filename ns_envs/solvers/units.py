@@ -28,11 +28,11 @@ class Levelled(NamedTuple):
 
         The unit is the number nearest to 1 from the frame's fine spread to its typical one.
         """
-        index, value = reward_mix(block)
-        fine = np.where(value != 0, self.fine[index], np.inf).min(axis=1, initial=np.inf)
-        typical = (np.abs(value) * self.typical[index]).sum(axis=1)
+        index, value = (part.T.copy() for part in reward_mix(block))  # NumPy sums long rows faster
+        fine = np.where(value != 0, self.fine[index], np.inf).min(axis=0, initial=np.inf)
+        typical = (np.abs(value) * self.typical[index]).sum(axis=0)
         unit = np.minimum(typical, np.maximum(fine, 1))
-        origin = (value * self.origin[index]).sum(axis=1)
+        origin = (value * self.origin[index]).sum(axis=0)
         return (
             Block(self.tables, block.frames),
             origin,

@@ -52,6 +52,7 @@ class Description:
     options: dict[str, Any]  # for NonStationaryMDP
     snapshots: Callable[[Route], Source] | None = None  # if the waypoints are whole models, not parameters
     reward_unit: float = 1.0  # the spread of the paid rewards that matter
+    pieces: int = 32  # a leg is measured in this many, since the model may be curved in its parameters
 
     def __post_init__(self) -> None:
         low, high = self.raw_range

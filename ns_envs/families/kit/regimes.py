@@ -21,7 +21,6 @@ DEFAULT_LEGS = 8
 LIPSCHITZ_WAYPOINTS = 64  # a longer route goes round these again
 SHORTEST_MOVE = 6  # ticks; anything quicker is a jump rather than a gradual move
 SMALLEST_STEP = 1e-13  # a smaller change in one tick is lost in rounding
-PIECES = 32  # a move is measured in this many, since the model may be curved in its parameters
 PACE = 0.95  # of the Lipschitz constant: the middle of what is promised, as speed varies within a piece
 STILL = Route(np.zeros(1, int), np.zeros(1, int), 1, gradual=False)
 
@@ -33,6 +32,7 @@ class Terrain:
     ticks: int
     drift_seed: int
     curved: bool
+    pieces: int  # in which a leg is measured
     model: Callable[[Route, int], NonStationaryMDP]  # on a route, with a horizon
 
     def measure(
@@ -44,9 +44,11 @@ class Terrain:
         horizon = round(legs * pieces) + 1
         return variation.changes(self.model(route, horizon), np.arange(horizon), wasserstein)
 
-    def can_change(self, option: str, amount: float | None, wasserstein: bool = False) -> bool:
-        """Whether any route would change the model. If none would, refuse to be asked for some change."""
-        possible = self.ticks > 1 and np.max(self.measure(1, 1, 2, wasserstein)) > SMALLEST_STEP
+    def can_change(self, option: str, amount: float | None, legs: int, wasserstein: bool = False) -> bool:
+        """Whether the model changes on the first legs. If not, refuse to be asked for some change."""
+        # One leg nearly always tells, but a formula may be flat along it.
+        sizes = (np.max(self.measure(count, 1, count + 1, wasserstein)) for count in (1, legs))
+        possible = self.ticks > 1 and any(size > SMALLEST_STEP for size in sizes)
         if not possible and amount is not None and checks.number(option, amount, 0):
             raise ValueError(
                 f"{option}={amount!r} cannot be met, only {option}=0: nothing in this task can change. "
@@ -59,7 +61,7 @@ def piecewise(
     terrain: Terrain, switches: int | None = None, recurring: int | None = None, spacing: str = "even"
 ) -> Route:
     """Jump to each waypoint in turn."""
-    if not terrain.can_change("switches", switches):
+    if not terrain.can_change("switches", switches, DEFAULT_SWITCHES):
         switches = 0
     if switches is None:
         switches = min(DEFAULT_SWITCHES, terrain.ticks - 1)
@@ -81,11 +83,11 @@ def drift(terrain: Terrain, budget: float | None = None) -> Route:
 
     def loop(legs: float) -> tuple[np.ndarray, np.ndarray]:
         """Positions round the loop and the budget used to reach them, at a pace of this many legs."""
-        pieces = round(min(steps / legs, PIECES))
+        pieces = round(min(steps / legs, terrain.pieces))
         used = np.cumsum(np.sum(terrain.measure(SEASONS, pieces, SEASONS), axis=0))
         return np.arange(len(used) + 1) / pieces, np.append(0, used)
 
-    if not terrain.can_change("budget", budget):
+    if not terrain.can_change("budget", budget, SEASONS - 1):
         return STILL
     legs = steps / SHORTEST_MOVE
     if budget is None:
@@ -99,7 +101,7 @@ def drift(terrain: Terrain, budget: float | None = None) -> Route:
             positions, used = loop(legs)
             legs = budget // used[-1] * SEASONS + np.interp(budget % used[-1], used, positions)
         if legs < 1:  # it may end within a piece, so measure just the part that it covers
-            covered = np.sum(terrain.measure(legs, min(steps, PIECES) / legs, SEASONS))
+            covered = np.sum(terrain.measure(legs, min(steps, terrain.pieces) / legs, SEASONS))
             legs *= budget / covered
 
     _check_knots(legs)
@@ -111,10 +113,10 @@ def drift(terrain: Terrain, budget: float | None = None) -> Route:
 
 def lipschitz(terrain: Terrain, lipschitz: float | None = None) -> Route:
     """Move straight from waypoint to waypoint, timing each piece so that the model changes at one speed."""
-    if not terrain.can_change("lipschitz", lipschitz, wasserstein=True):
+    if not terrain.can_change("lipschitz", lipschitz, DEFAULT_LEGS, wasserstein=True):
         return STILL
     steps = terrain.ticks - 1
-    pieces = PIECES if terrain.curved else 1
+    pieces = terrain.pieces if terrain.curved else 1
     lengths = np.maximum(*terrain.measure(DEFAULT_LEGS, pieces, LIPSCHITZ_WAYPOINTS, wasserstein=True))
     most = lengths.sum() / (DEFAULT_LEGS * SHORTEST_MOVE * PACE)
     if lipschitz is None:
