@@ -101,7 +101,7 @@ def policy_iteration(snapshot: Snapshot, policy: np.ndarray) -> Solution:
         tried.add(key)
         chain, reward = Chain(snapshot.rows[snapshot.row_of[states, policy]]), snapshot.r[states, policy]
         gain, bias = chain.gain(reward), chain.bias(reward)
-        blur = NOISE * chain.gain(np.abs(reward))
+        blur = NOISE * chain.sizes(reward)[0]
         noise = np.maximum.reduceat(blur[snapshot.rows.indices], snapshot.rows.indptr[:-1])
         rise, chance = snapshot.drift(gain, noise)
         margin = 2 * np.maximum(noise[snapshot.row_of], blur[:, None]) * chance
@@ -123,7 +123,7 @@ def _bias_improvements(
     own = np.arange(len(policy))[:, None], policy[:, None]
     reward = snapshot.r[own][:, 0]
     # A huge reward blurs only the comparisons that it enters.
-    scale, collected = np.abs(reward).max(), chain.collected(reward)
+    scale, collected = np.abs(reward).max(), chain.sizes(reward)[1]
     behind = np.abs(snapshot.r[own]) + collected[:, None] + (snapshot.rows @ collected)[snapshot.row_of]
     tie = NOISE * np.minimum(scale, behind)
     mark, leaving = snapshot.drift(np.sin(np.arange(len(policy)) ** 2.0))  # equal rows get equal marks

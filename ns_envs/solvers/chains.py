@@ -93,10 +93,10 @@ class Chain:
         pinned = self._equations.totals(reward - self.gain(reward), 0)
         return pinned - self.gain(pinned)
 
-    def collected(self, reward: np.ndarray) -> np.ndarray:
-        """The size of the sums behind each state's gain and bias, which their rounding is a share of."""
-        mean = self.gain(np.abs(reward))
-        return mean + self._equations.totals(np.abs(reward) + mean, 0)
+    def sizes(self, reward: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The size of the sums behind each state's gain and its bias. Their rounding is a share of that."""
+        mean = self.gain(np.abs(reward)) + 1e-100 * np.abs(reward).max()  # a gain of 0 still feels the leak
+        return mean, mean + self._equations.totals(np.abs(reward) + mean, 0)
 
     def local_bias(self, reward: np.ndarray, near: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The bias less its value at a much visited state of the mask `near`, and the size of its terms.

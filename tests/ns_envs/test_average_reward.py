@@ -134,6 +134,16 @@ def test_the_scale_of_rewards_does_not_matter(scale):
     np.testing.assert_allclose(frozen(P, scale * r).optimal_gains(), expected, rtol=1e-8, atol=1e-8)
 
 
+@pytest.mark.parametrize("seed", [40, 78, 137, 144, 182])
+@pytest.mark.parametrize("origin", [-1, 1000])
+def test_a_closed_class_may_have_a_gain_of_zero(seed, origin):
+    rng = np.random.default_rng(seed)
+    P, r = sparse_model(rng, rng.integers(1, 12), rng.integers(2, 4), rng.integers(1, 4))
+    np.testing.assert_allclose(
+        solve_average_reward(P, origin + r).gain - origin, gains_by_linprog(P, r), atol=1e-9
+    )
+
+
 def test_bad_arrays_are_refused():
     with pytest.raises(ValueError, match="sums to 0.99"):
         solve_average_reward(np.full((1, 1, 1), 0.99), np.zeros((1, 1)))
