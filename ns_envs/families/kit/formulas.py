@@ -121,7 +121,6 @@ def evaluate(total: Sum, known: dict[Any, Any]) -> Any:
     return result
 
 
-@np.errstate(all="ignore")  # the caller refuses bounds that are not finite
 def bounds(total: Sum, ranges: Mapping[str, tuple[float, float]]) -> np.ndarray:
     """A least and a greatest value while the parameters stay in their ranges, by interval arithmetic."""
     result = np.zeros(2)

@@ -142,7 +142,8 @@ def _reward_range(
     """Bounds on the raw reward, and the share of them from the best reward to a typical state's best."""
     least, greatest, size = np.zeros(shape), np.zeros(shape), 0.0
     for atom, weight in weights.items():
-        ends = formulas.bounds([(atom, 1.0)], ranges)
+        with np.errstate(all="ignore"):
+            ends = formulas.bounds([(atom, 1.0)], ranges)
         if not np.isfinite(ends).all():
             raise ValueError(
                 f"A reward has no finite bound while the parameters range over {dict(ranges)}. Keep divisors "
