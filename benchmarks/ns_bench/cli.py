@@ -148,7 +148,7 @@ def _parser() -> argparse.ArgumentParser:
         add(
             "experiment",
             nargs="?",
-            help=f"a TOML file or a suite: {' or '.join(SUITES)} (default: {default})",
+            help=f"a TOML file or a suite: {', '.join(SUITES)} (default: {default})",
         )
         add(
             "--envs",

@@ -146,7 +146,7 @@ def test_regret_that_is_not_positive_has_no_exponent():
     assert exponents(swept([(100, 1), (1000, 1)], lambda T, B: 500 - T))["exponent"].isna().all()
 
 
-def test_the_best_of_each_group_is_bold():
+def test_the_best_is_bold_only_if_it_has_every_seed_and_a_rival():
     runs = runs_of(
         {"planner": "snapshot"},
         worse=[[0.5, 0.5]],
@@ -156,7 +156,7 @@ def test_the_best_of_each_group_is_bold():
     )
     summary = stats.summary(runs)
     lines = tables.latex(tables.summary_cells(summary), tables.best_cells(summary)).splitlines()
-    assert [line.split(" & ")[1] for line in lines if "textbf" in line] == ["best", "planner"]
+    assert [line.split(" & ")[1] for line in lines if "textbf" in line] == ["best"]
     assert stats.ablation(runs).loc["task 0"].to_dict() == {
         "worse": 0.5,
         "best": 0.2,

@@ -20,20 +20,8 @@ from ns_envs import checks
 MAX_RUNS = 200_000
 DEFAULTS: dict[str, Any] = {"horizon": 100_000, "seeds": 10}
 SUITES: dict[str, dict[str, Any]] = {
-    "quick": {
-        "envs": ["Queue-Drift", "Inventory-Piecewise", "GridWorld-Lipschitz"],
-        "agents": ["ns-nac", "sw-ucrl2-cw", "rats", "ppo", "random", "oracle"],
-        "horizon": 20_000,
-        "seeds": 4,
-    },
-    "standard": {
-        "envs": [
-            f"{family}-{regime}"
-            for family in ("Queue", "Inventory", "GridWorld", "RandomMDP", "Routing", "RiverSwim")
-            for regime in ("Stationary", "Piecewise", "Drift", "Lipschitz")
-        ],
-        "agents": ["*"],
-    },
+    path.stem: tomllib.loads(path.read_text("utf-8"))
+    for path in sorted(Path(__file__).with_name("suites").glob("*.toml"))
 }
 
 Description = str | os.PathLike[str] | Mapping[str, Any] | None

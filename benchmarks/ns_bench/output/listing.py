@@ -7,15 +7,15 @@ import pandas as pd
 import ns_agents
 import ns_envs
 from ns_bench.experiment import catalogue
-from ns_bench.experiment.description import SUITES
+from ns_bench.experiment.description import SUITES, read
 
 
 def list_envs() -> pd.DataFrame:
     """A row for each registered environment: its ID, the short form that commands take, its suites."""
+    members = {suite: {env.target for env in read(suite, agents="random").envs} for suite in SUITES}
     rows = [
-        (env_id, name, ", ".join(suite for suite in SUITES if name in SUITES[suite]["envs"]))
+        (env_id, catalogue.short(env_id), ", ".join(suite for suite in SUITES if env_id in members[suite]))
         for env_id in ns_envs.env_ids()
-        for name in [catalogue.short(env_id)]
     ]
     return pd.DataFrame(rows, columns=["env", "short", "suites"])
 

@@ -72,7 +72,8 @@ def render(folder: Path, found: Results, analysis: tables.Analysis, stamp: str) 
             notes = [*filter(None, [pairs[0].env["note"]]), *tables.notes(runs[runs["env"] == label])]
             tasks.append(Section(name, pairs[0].env, cells, rows["agent"], pictures, notes))
         sweeps = [
-            picture(f"sweep-{name}", figure) for name, figure in sweep_figures(found.pairs, summary, look)
+            picture(f"sweep-{name}", figure)
+            for name, figure in sweep_figures(found.pairs, summary, fits, look)
         ]
 
     loader = jinja2.PackageLoader("ns_bench", "output")
@@ -96,6 +97,7 @@ def render(folder: Path, found: Results, analysis: tables.Analysis, stamp: str) 
         versions=sorted(
             {item for x in found.records.values() for item in json.loads(x.settings)["versions"].items()}
         ),
+        bold_note=tables.BOLD_NOTE,
         damage=found.damage_notes(),
         board_notes=tables.notes(runs.assign(outside=False)),
         grid=tables.ablation_cells(runs, summary),

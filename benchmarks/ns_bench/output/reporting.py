@@ -15,8 +15,7 @@ from ns_bench.results.runs import Results
 from ns_bench.results.store import Store, write_atomically
 from ns_envs.scoring import MEASURES
 
-BOLD_NOTE = "Bold: the best mean of its task, among the agents that are told the same and have every seed."
-LATEX_COLUMNS = 6  # agents side by side on a page
+LATEX_COLUMNS = 5  # agents side by side on a page
 _OUTPUTS = (
     *("report.html", "summary.csv", "improvement.csv", "results.tex", "tables.tex"),
     *("leaderboard.csv", "leaderboard.md", "leaderboard.tex", "leaderboard.png", "figures/ns-[0-9]*.pdf"),
@@ -95,7 +94,7 @@ def _outputs(folder: Path) -> list[Path]:
 
 def _write_tables(folder: Path, runs: pd.DataFrame, analysis: tables.Analysis) -> None:
     summary, odds, boards, fits = analysis
-    notes = "".join(f"\n{tables.latex_text(note)}\n" for note in [BOLD_NOTE, *tables.notes(runs)])
+    notes = "".join(f"\n{tables.latex_text(note)}\n" for note in [tables.BOLD_NOTE, *tables.notes(runs)])
     files = {"summary.csv": tables.csv(summary), "improvement.csv": tables.csv(odds)}
     if boards:
         cells = {title: tables.leaderboard_cells(board) for title, board in boards.items()}
@@ -107,9 +106,10 @@ def _write_tables(folder: Path, runs: pd.DataFrame, analysis: tables.Analysis) -
             + tables.latex(x, pd.DataFrame({"IQM": x["Rank"] == "1"}))
             for title, x in cells.items()
         )
-    files["results.tex"] = (
-        tables.latex(tables.summary_cells(summary), tables.best_cells(summary), True) + notes
-    )
+    # Tasks with regret and tasks without have too many columns between them for one page.
+    parts = summary.groupby(summary.groupby("env")["regret"].transform("count") == 0)
+    latex = (tables.latex(tables.summary_cells(x), tables.best_cells(x), longtable=True) for _, x in parts)
+    files["results.tex"] = "\n".join(latex) + notes
     grid, best = tables.ablation_cells(runs, summary)
     if best.shape[1] > 1:
         files["tasks_by_agents.csv"] = tables.csv(stats.ablation(runs).reset_index(allow_duplicates=True))

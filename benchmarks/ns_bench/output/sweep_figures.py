@@ -26,7 +26,7 @@ Lines = dict[str, list[tuple[Any, Pair]]]  # by label, the pair at each value
 
 
 def sweep_figures(
-    pairs: list[Pair], summary: pd.DataFrame, look: dict[str, Look]
+    pairs: list[Pair], summary: pd.DataFrame, fits: pd.DataFrame, look: dict[str, Look]
 ) -> Iterator[tuple[str, Figure]]:
     """A figure for each swept parameter, on each task and at each value of the task's other swept options."""
     cells = summary.set_index(["env", "agent"])
@@ -51,7 +51,11 @@ def sweep_figures(
         for name, value in pair.agent["swept"].items():
             lines = plots.setdefault((env, f"agent's {name}", known[0]), {})
             lines.setdefault(along(pair.agent, name), []).append((value, pair))
+    slopes = fits.dropna(subset="exponent").set_index(["env", "against", "agent"])["exponent"].to_dict()
     for (task, name, measure), lines in plots.items():
+        for label in list(lines):
+            slope = slopes.get((task, name, label))
+            lines[label if slope is None else f"{label}, slope {slope:.2f}"] = lines.pop(label)
         yield f"{catalogue.short(task)}: {name}", _draw(task, name, measure, lines, cells, look)
 
 

@@ -13,6 +13,7 @@ from ns_envs.scoring import MEASURES, Measure
 
 BLANK = "-"
 WORDS = ("Task", "Agent", "Told", "Measure", "Against")  # the columns that hold no numbers
+BOLD_NOTE = "Bold: the best mean of a task, and the best among several agents that are told the same."
 OUTSIDE_NOTE = "* Outside its assumption: it assumes gradual change, and tasks with switches jump."
 
 
@@ -75,14 +76,19 @@ def summary_cells(summary: pd.DataFrame) -> pd.DataFrame:
 
 
 def best_cells(summary: pd.DataFrame) -> pd.DataFrame:
-    """Which of `summary_cells` are best in their task, among agents told the same that have every seed."""
+    """Which of `summary_cells` are best in their task, among agents told the same that have every seed.
+
+    An agent that is alone in its group has beaten nobody, so it must be the best of all.
+    """
     whole = summary["runs"] == summary.groupby("env")["runs"].transform("max")
     eligible = summary[whole & (summary["told"] != "reference")]
-    groups = eligible.groupby(["env", "told"])
-    best = {
-        m.title: eligible[m.name] == groups[m.name].transform("min" if m.better == "lower" else "max")
-        for m in _compared(summary)
-    }
+    tasks, groups = eligible.groupby("env"), eligible.groupby(["env", "told"])
+    has_rivals, best = groups["agent"].transform("size") > 1, {}
+    for name, title, better, *_ in _compared(summary):
+        of_task, of_group = (
+            x[name].transform("min" if better == "lower" else "max") for x in (tasks, groups)
+        )
+        best[title] = eligible[name] == of_group.where(has_rivals, of_task)
     return pd.DataFrame(best).reindex(summary.index, fill_value=False)
 
 
@@ -168,7 +174,10 @@ def latex(cells: pd.DataFrame, bold: pd.DataFrame | None = None, longtable: bool
         "r" if name not in WORDS else "l" if column.str.len().max() <= 30 else "p{5cm}"
         for name, column in cells.items()
     )
-    text.columns = cells.columns.map(latex_text)
+    text.columns = [
+        latex_text(name) if len(name) <= 18 else rf"\parbox[b]{{2.8cm}}{{\raggedleft {latex_text(name)}}}"
+        for name in cells
+    ]
     return text.to_latex(index=False, column_format=align, longtable=longtable)
 
 

@@ -96,8 +96,9 @@ def leaderboard(runs: pd.DataFrame, shared: bool = False) -> pd.DataFrame:
         scores = scores.dropna(axis="columns", how="all").dropna()
     by_agent = runs.groupby("agent", sort=False)
     told, seconds = by_agent["told"].agg(_all_told), by_agent["seconds"].median()
+    scored = runs["env"].isin(runs["env"][runs["relative_regret"].notna()])
     rows = []
-    for agent in scores:
+    for agent in scores.columns.intersection(runs["agent"][scored], sort=False) if scored.any() else scores:
         own = scores[agent].dropna()
         values, draws = own.to_numpy(), _draws(own.index)
         estimate = _estimate(iqm(values), iqm(values[draws]), own.index) if len(own) else [np.nan] * 3
