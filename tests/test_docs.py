@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def examples(page):
@@ -42,7 +42,11 @@ class MyAgent:
 
 @pytest.mark.parametrize("text", TOML, ids=range(len(TOML)))
 def test_the_experiment_files_run(text, tmp_path):
-    for file, content in {"study.toml": text, "sales.csv": "sold\n1\n4\n", "my_module.py": MY_MODULE}.items():
+    for file, content in {
+        "study.toml": text,
+        "sales.csv": "day,sold\n1,1\n2,4\n",
+        "my_module.py": MY_MODULE,
+    }.items():
         (tmp_path / file).write_text(content, encoding="utf-8")
     options = ["--horizon", "400", "--seeds", "1", "--workers", "1", "--no-report"]
     command = [sys.executable, "-m", "ns_bench", "run", "study.toml", *options]

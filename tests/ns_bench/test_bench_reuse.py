@@ -78,6 +78,7 @@ def test_each_seed_has_one_model_or_the_task_is_refused(run):
         ("", "np.loadtxt(self.params['path'])", {"path": "policy.txt"}, "policy.txt"),
         ("", "np.loadtxt(self.params['in']['dir'] + '/a')", {"in": {"dir": "saved"}}, "saved/a"),
         ("", "np.loadtxt('policy.txt')", {}, "policy.txt"),
+        ("", "np.loadtxt(f'saved/policy_{0 * state}.txt')", {}, "saved/policy_0.txt"),
         ("A = np.loadtxt('poli' + 'cy'.lower() + '.txt')", "A", {}, "policy.txt"),
         ("def late():\n    from saved import late\n    return late.A", "late()", {}, "saved/late.py"),
     ],
@@ -93,6 +94,13 @@ def test_a_file_that_the_agent_reads_is_part_of_its_key(run, capsys, top, action
         del sys.modules["player"]
     assert regrets == pytest.approx([0, 100, 100], abs=1e-5)
     assert capsys.readouterr().err.count("1 already stored") == 1
+
+
+def test_an_environment_variable_that_the_agent_reads_is_part_of_its_key(run, monkeypatch):
+    Path("player.py").write_text(PLAYER.format(top="import os", action="os.environ['ARM']"))
+    for arm in (0, 1):
+        monkeypatch.setenv("ARM", str(arm))
+        assert run("Fixed", "player:Agent")["regret"][0] == pytest.approx(100 * arm, abs=1e-5)
 
 
 def test_a_module_that_only_sets_up_the_class_counts_as_its_source(run):

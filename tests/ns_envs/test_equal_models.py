@@ -102,6 +102,7 @@ LONG = {
 
 @pytest.mark.parametrize("name", LONG)
 def test_an_outline_measures_what_every_step_does(name, monkeypatch):
+    monkeypatch.setattr("ns_envs.families.kit.description.EXACT_STEPS", 0)
     mdp = LONG[name]()
     times = np.arange(0, mdp.horizon, mdp.tick)
     assert sum(map(len, mdp.outline())) < len(times) / 2
@@ -111,6 +112,12 @@ def test_an_outline_measures_what_every_step_does(name, monkeypatch):
     moves = mdp.moves
     monkeypatch.setattr(base, "OUTLINED_TICKS", np.inf)
     assert (LONG[name]().moves != moves).nnz == 0
+
+
+def test_a_curved_path_is_measured_exactly_at_ordinary_horizons():
+    mdp = LONG["Queue-Drift"]()
+    every_step = np.sum(variation.changes(mdp, np.arange(mdp.horizon)), axis=1)
+    assert mdp.variation_budget() == pytest.approx(every_step, rel=1e-12)
 
 
 @pytest.mark.parametrize("regime", ["Stationary", "Piecewise", "Drift", "Lipschitz", "Trace"])

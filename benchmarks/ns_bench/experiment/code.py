@@ -81,7 +81,7 @@ class Code:
 
     def __init__(self) -> None:
         self.users: dict[str, ModuleText] = {}  # the user's modules among those hashed so far
-        self._texts: dict[Path, bytes] = {}
+        self._files: dict[str, tuple[str, list[tuple[str, Path]]]] = {}
         self._digests: dict[str, str] = {}
 
     def module(self, name: str) -> str:
@@ -101,25 +101,29 @@ class Code:
         return self._digests[name]
 
     def _followed(self, name: str, path: Path) -> dict[str, str]:
-        ours = name.startswith("ns_agents.")
         found: dict[str, str] = {}
         pending = [(name, path)]
         while pending:
             name, path = pending.pop()
-            if name in found:
-                continue
-            text = self._texts.setdefault(path, self._texts.get(path) or path.read_bytes())
-            found[name] = digest(text)
-            lines = b" ".join(_IMPORTS.findall(text)).decode(errors="replace")
-            words = {*re.findall(r"\w+", lines), *name.split(".")}
-            if not ours and name != "__main__":
-                self.users[name] = ModuleText(str(path), text)
-            if not ours and "ns_agents" in words:  # it may make any of them by name
-                found["ns_agents"] = package_digest("ns_agents")
-            tops = {"ns_agents"} if ours else words - {*OWN_PACKAGES, *sys.stdlib_module_names}
-            for root in _roots(tops, installed_too=ours):
-                pending += _mentioned(root, "", tops, words)
+            if name not in found:
+                if name not in self._files:
+                    self._files[name] = self._read(name, path)
+                found[name], mentioned = self._files[name]
+                pending += mentioned
         return found
+
+    def _read(self, name: str, path: Path) -> tuple[str, list[tuple[str, Path]]]:
+        """One file's fingerprint, and the files that it mentions."""
+        text, ours = path.read_bytes(), name.partition(".")[0] == "ns_agents"
+        lines = b" ".join(_IMPORTS.findall(text)).decode(errors="replace")
+        words = {*re.findall(r"\w+", lines), *name.split(".")}
+        if not ours and name != "__main__":
+            self.users[name] = ModuleText(str(path), text)
+        # The user's code may make any of our agents by name.
+        agents = package_digest("ns_agents") if "ns_agents" in words and not ours else ""
+        tops = {"ns_agents"} if ours else words - {*OWN_PACKAGES, *sys.stdlib_module_names}
+        mentioned = [item for root in _roots(tops, ours) for item in _mentioned(root, "", tops, words)]
+        return digest([digest(text), agents]), mentioned
 
 
 def _roots(tops: set[str], installed_too: bool) -> list[Path]:

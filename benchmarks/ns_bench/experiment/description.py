@@ -219,7 +219,10 @@ def _swept(target: Any, name: str, table: Mapping[str, Any], options_key: str) -
     wrappers = tuple(map(_wrapper, listed(table.get("wrappers"))))
     parts = [(name, options), *((w["name"], {k: v for k, v in w.items() if k != "name"}) for w in wrappers)]
     usual = " + ".join(
-        labelled(getattr(part, "__name__", str(part)), {k: v for k, v in given.items() if np.isscalar(v)})
+        labelled(
+            getattr(part, "__name__", str(part)),
+            {k: v for k, v in given.items() if np.isscalar(v) or k == "where"},
+        )
         for part, given in parts
     )
     label = table.get("label", usual)

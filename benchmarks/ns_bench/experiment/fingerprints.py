@@ -4,6 +4,7 @@ import contextlib
 import functools
 import hashlib
 import os
+import re
 import sys
 import types
 import uuid
@@ -19,6 +20,9 @@ from ns_bench.experiment.code import Code, digest, is_users
 from ns_envs import NonStationaryMDP
 
 NOT_CONTENT = ("source", "cache", "layout", "note")  # attributes of a model
+_PIECE = re.compile(
+    r"(?:[_/-]\S*|\S*[{%*]\S*)?(\.[a-zA-Z]\w*)"
+)  # the end of a file's name, or a pattern for one
 SAMPLED_TIMES = 64  # at which its named parameters are read
 
 
@@ -126,7 +130,7 @@ class Fingerprints:
         self._files: dict[Path, str] = {}
 
     def of(self, value: Any, models: dict[int, str] | None = None) -> str:
-        """The fingerprint of a value, of the user's files behind it, and of the data files that it names."""
+        """The fingerprint of a value, of the code behind it, and of the files and variables it names."""
         reader = Reader(value, models)
         if reader.doubt:
             self.doubts[getattr(value, "__name__", type(value).__name__)] = reader.doubt
@@ -135,12 +139,10 @@ class Fingerprints:
         homes = {
             Path(file).parent for name in users if (file := getattr(sys.modules[name], "__file__", None))
         }
-        paths = {home / text for text in reader.texts for home in {Path.cwd(), *homes}}
-        data = [
-            self._file(path) for path in filter(os.path.isfile, paths) if path.suffix not in (".py", ".pyc")
-        ]
+        data = {self._file(path) for home in {Path.cwd(), *homes} for path in _data_files(home, reader.texts)}
+        variables = {name: os.environ[name] for name in reader.texts & os.environ.keys() if name.isupper()}
         releases = {top: str(vars(sys.modules.get(top, sys)).get("__version__")) for top in libraries}
-        return digest([reader.digest, list(map(self.code.module, users)), releases, sorted(set(data))])
+        return digest([reader.digest, list(map(self.code.module, users)), releases, sorted(data), variables])
 
     def named_paths(self, settings: Any) -> str:
         """The fingerprint of what settings name on disk: a file, with or without its suffix, or a folder."""
@@ -172,3 +174,12 @@ class Fingerprints:
             with path.open("rb") as file:
                 self._files[path] = hashlib.file_digest(file, "sha256").hexdigest()
         return self._files[path]
+
+
+def _data_files(home: Path, texts: set[str]) -> list[Path]:
+    """The files that some texts name, or could name once pieces such as "saved/" and ".npy" are joined."""
+    paths = [home / text for text in texts]
+    if suffixes := {match[1] for text in texts if (match := _PIECE.fullmatch(text))}:
+        folders = {home, *filter(os.path.isdir, [*paths, *(path.parent for path in paths)])}
+        paths += [path for folder in folders for suffix in suffixes for path in folder.glob(f"*{suffix}")]
+    return [path for path in filter(os.path.isfile, paths) if path.suffix not in (".py", ".pyc")]

@@ -22,7 +22,7 @@ NEAR_RANDOM = 0.8  # of random play's regret, which is a ceiling: up there, slow
 RIVALS = ("sw-ucrl2-cw", "var-ucrl2", "restart-q-ucb")
 
 
-class Task(NamedTuple):
+class PaperTask(NamedTuple):
     horizon: int = 50_000
     switches: int = 1000
     n_states: int = 50
@@ -31,7 +31,7 @@ class Task(NamedTuple):
 
 class Sweep(NamedTuple):
     label: str
-    tasks: list[Task]
+    tasks: list[PaperTask]
     upper: tuple[int, int]  # the exponent in NS-NAC's regret bound, as a fraction
     lower: tuple[int, int]  # and in the lower bound for any learner
 
@@ -43,11 +43,17 @@ class Measured(NamedTuple):
 
 # Each sweep varies the field that it is listed under. The last is ours: it gives the learner time to learn.
 SWEEPS = [
-    ("horizon", Sweep("T", [Task(horizon=t) for t in (50_000, 100_000, 150_000, 250_000)], (5, 6), (2, 3))),
-    ("switches", Sweep("the budget", [Task(switches=n) for n in (10, 30, 100, 300, 1000)], (1, 6), (1, 3))),
-    ("n_states", Sweep("S", [Task(n_states=n) for n in (50, 100, 200)], (1, 2), (1, 3))),
-    ("n_actions", Sweep("A", [Task(n_actions=n) for n in (5, 10, 25)], (1, 2), (1, 3))),
-    ("horizon", Sweep("T, 10 switches", [Task(50_000 * 3**i, 10) for i in range(4)], (5, 6), (2, 3))),
+    (
+        "horizon",
+        Sweep("T", [PaperTask(horizon=t) for t in (50_000, 100_000, 150_000, 250_000)], (5, 6), (2, 3)),
+    ),
+    (
+        "switches",
+        Sweep("the budget", [PaperTask(switches=n) for n in (10, 30, 100, 300, 1000)], (1, 6), (1, 3)),
+    ),
+    ("n_states", Sweep("S", [PaperTask(n_states=n) for n in (50, 100, 200)], (1, 2), (1, 3))),
+    ("n_actions", Sweep("A", [PaperTask(n_actions=n) for n in (5, 10, 25)], (1, 2), (1, 3))),
+    ("horizon", Sweep("T, 10 switches", [PaperTask(50_000 * 3**i, 10) for i in range(4)], (5, 6), (2, 3))),
 ]
 
 
@@ -64,7 +70,7 @@ def reproduce(out: Path) -> None:
     _draw(out / "ns-nac.png", found)
 
 
-def switching_mdp(task: Task, seed: int) -> NonStationaryMDP:
+def switching_mdp(task: PaperTask, seed: int) -> NonStationaryMDP:
     """Two random MDPs that take turns, changing `task.switches` times at even intervals."""
     generator = np.random.default_rng(seed)
     shape = task.n_states, task.n_actions
@@ -123,7 +129,7 @@ def _measure(field: str, sweep: Sweep) -> Measured:
     return measured
 
 
-def _env(task: Task, seed: int) -> Any:
+def _env(task: PaperTask, seed: int) -> Any:
     return gym.make("ns_envs/Tabular-v0", mdp=switching_mdp(task, seed))
 
 

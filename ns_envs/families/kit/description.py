@@ -18,6 +18,7 @@ ROUNDING_MARGIN = 1e-12  # widens a raw range so that a sum of scaled terms cann
 
 # A gradual route is curved, so it is outlined in short pieces: about so many in all, or so many a leg.
 USUAL_KNOTS, MOST_KNOTS, LEG_KNOTS = 2**14, 2**22, 64
+EXACT_STEPS = 2**24  # a shorter one is read at every step, which takes seconds at most
 
 Values = dict[str, np.ndarray]  # each parameter at some times
 
@@ -168,7 +169,7 @@ class Routed(_Parametric):
         if not gradual:
             return times
         count = max(USUAL_KNOTS, int(LEG_KNOTS * positions[-1]))
-        if count > MOST_KNOTS:
+        if count > MOST_KNOTS or times[-1] < EXACT_STEPS:
             return None
         return np.append(times, np.interp(np.linspace(0, positions[-1], count), positions, times))
 
