@@ -8,7 +8,9 @@ from ns_envs.wrappers.observations import (
     ObserveStage,
     ObserveTime,
 )
+from ns_envs.wrappers.pixels import ObservePixels
 from ns_envs.wrappers.record_regret import RecordRegret
+from ns_envs.wrappers.rich import ObserveRich
 from ns_envs.wrappers.vector_regret import VectorRecordRegret
 
 __all__ = [
@@ -16,6 +18,8 @@ __all__ = [
     "ObserveChange",
     "ObserveFeatures",
     "ObserveParameters",
+    "ObservePixels",
+    "ObserveRich",
     "ObserveStage",
     "ObserveTime",
     "RecordRegret",

@@ -1,0 +1,87 @@
+"""The state hidden in a noisy vector: U [c + e; d].
+
+c is the state's code of signs, e is uniform within ±noise, the distractors d are uniform within ±1, and U is
+a fixed random orthogonal matrix. The signs of the first entries of U'o are the code.
+"""
+
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from ns_envs import checks
+from ns_envs.wrappers.emissions import CODE_STREAM, SHUFFLE_STREAM, Emitting, distinct_codes, stream
+from ns_envs.wrappers.stack import stated_horizon
+
+LARGEST_SIZE = 2048
+ROUNDING = 1e-4  # more than float32 can move an entry by, so that rounding flips no sign and leaves no bound
+
+
+class ObserveRich(Emitting):
+    """Replaces the state's index with `size` noisy numbers, none of which gives the state alone.
+
+    Args:
+        signal: The length of a state's code. The other `size - signal` directions hold only noise.
+        noise: How far an entry of the code, +1 or -1, may move. Below 1.
+        shuffle_every: Permute the entries afresh whenever the clock reaches a multiple of this.
+        drift_seed: Fixes the codes, U and the permutations. The seed of `reset` fixes the noise.
+    """
+
+    def __init__(
+        self,
+        env: gym.Env,
+        size: int = 64,
+        signal: int = 16,
+        noise: float = 0.5,
+        shuffle_every: int | None = None,
+        drift_seed: int = 0,
+    ) -> None:
+        size = checks.integer("size", size, 1, LARGEST_SIZE)
+        signal = checks.integer("signal", signal, 1, size)
+        if shuffle_every is not None:
+            shuffle_every = checks.integer("shuffle_every", shuffle_every, 1)
+        super().__init__(env, noise, drift_seed, size=size, signal=signal, shuffle_every=shuffle_every)
+        if self._n_states > 2**signal:
+            raise ValueError(
+                f"signal={signal} gives too few codes for {self._n_states:,} states. "
+                f"Give at least {(self._n_states - 1).bit_length()}."
+            )
+        if shuffle_every and stated_horizon(env) is None:
+            raise ValueError(f"shuffle_every needs the clock of an ns-envs environment, which {env} lacks.")
+        checks.fits_in_memory("ObserveRich", self._n_states * (4 * size + 5 * signal), "Use a smaller size.")
+        self.size, self.signal, self.shuffle_every = size, signal, shuffle_every
+
+        generator = stream(self.drift_seed, CODE_STREAM)
+        self._codes = distinct_codes(generator, self._n_states, signal)
+        basis, triangle = np.linalg.qr(generator.standard_normal((size, size)))
+        self._basis = (basis * np.sign(np.diag(triangle))).T.astype(np.float32)  # U', whatever QR's signs
+        self._clean = np.where(self._codes, np.float32(1), np.float32(-1)) @ self._basis[:signal]
+        self._reach = np.ones(size, np.float32)
+        self._reach[:signal] = min(self.noise, 1 - ROUNDING)
+        self._period, self._order = 0, np.arange(size)
+
+        bound = ((self._reach + (np.arange(size) < signal)) @ np.abs(self._basis)).max() * (1 + ROUNDING)
+        self.observation_space = gym.spaces.Box(-float(bound), float(bound), (size,), np.float32)
+
+    def decode(self, observation: Any, t: int | None = None) -> int:
+        """The state behind an observation. With shuffling, `t` is its `info["t"]`, by default the latest."""
+        order = self._order
+        if t is not None and self.shuffle_every:
+            order = self._order_in(checks.integer("t", t) // self.shuffle_every)
+        return self._state_with(self._basis[: self.signal, order] @ self._checked(observation) > 0)
+
+    def _emit(self, state: int, noise: np.ndarray, info: dict[str, Any]) -> np.ndarray:
+        observation = self._clean[state] + noise
+        if not self.shuffle_every:
+            return observation
+        if (period := info["t"] // self.shuffle_every) != self._period:
+            self._period, self._order = period, self._order_in(period)
+        return observation[self._order]
+
+    def _noise(self, steps: int) -> np.ndarray:
+        return ((2 * self._generator.random((steps, self.size), np.float32) - 1) * self._reach) @ self._basis
+
+    def _order_in(self, period: int) -> np.ndarray:
+        if period == 0:
+            return np.arange(self.size)
+        return stream(self.drift_seed, SHUFFLE_STREAM, period).permutation(self.size)
