@@ -7,7 +7,7 @@ from ns_envs.checks import require
 if TYPE_CHECKING:
     from ns_bench.output.listing import list_agents, list_envs
     from ns_bench.output.reporting import curves, load, report
-    from ns_bench.results.stats import ablation, improvement, leaderboard, summary
+    from ns_bench.results.stats import ablation, group_scores, improvement, leaderboard, summary
     from ns_bench.results.sweeps import exponents
     from ns_bench.runner import run
     from ns_bench.tuning import tune
@@ -16,6 +16,7 @@ __all__ = [
     "ablation",
     "curves",
     "exponents",
+    "group_scores",
     "improvement",
     "leaderboard",
     "list_agents",
@@ -32,7 +33,7 @@ _HOMES = {
     "output.listing": ("list_agents", "list_envs"),
     "output.reporting": ("curves", "load", "report"),
     "runner": ("run",),
-    "results.stats": ("ablation", "improvement", "leaderboard", "summary"),
+    "results.stats": ("ablation", "group_scores", "improvement", "leaderboard", "summary"),
     "results.sweeps": ("exponents",),
     "tuning": ("tune",),
 }

@@ -21,6 +21,7 @@ from ns_bench.runner import execute
 from ns_envs import checks
 
 MAX_PRINTED_ROWS = 80
+PRINTED_GROUPS = 4  # side by side
 
 
 def main(arguments: list[str]) -> int:
@@ -67,6 +68,9 @@ def _print_results(found: Results) -> int:
     if runs["env"].nunique() > 1:
         for title, board in tables.boards(runs).items():
             terminal.show(tables.leaderboard_cells(board), f"{title}: IQM of relative regret, 95% interval")
+    if len(groups := stats.group_scores(runs)):
+        for part in tables.slices(tables.group_cells(groups, stats.leaderboard(runs))[0], PRINTED_GROUPS):
+            terminal.show(part, tables.GROUPS_TITLE)
     for note in tables.notes(runs):
         print(f"{note}\n")
     for hole in found.holes():
@@ -154,7 +158,7 @@ def _parser() -> argparse.ArgumentParser:
             "--envs",
             **many,
             metavar="ID",
-            help="IDs, short IDs (Queue-Drift), labels or wildcards ('*-Drift')",
+            help="IDs, short IDs (Queue-Drift), labels, groups or wildcards ('*-Drift')",
         )
         add(
             "--horizon",

@@ -39,7 +39,7 @@ class Search:
     """One agent's search on some tasks."""
 
     agent: Entry
-    group: str  # the task's label, or "all"
+    scope: str  # the task's label, or "all"
     setting: Experiment
     space: dict[str, BaseDistribution]
     study: optuna.Study
@@ -115,7 +115,7 @@ def tune(
                 loss, scores = _score(Results.of(folder, own, store))
                 search.study.tell(trial, loss)
                 rows.append(
-                    {"agent": search.agent.label, "env": search.group, "trial": number, "_loss": loss}
+                    {"agent": search.agent.label, "env": search.scope, "trial": number, "_loss": loss}
                 )
                 rows[-1] |= scores | trial.params
             best = [(search, search.study.best_params) for search in searches if search.found]
@@ -128,11 +128,11 @@ def tune(
         store.pack()
 
     for search in (search for search in searches if not search.found):
-        errors = table["error"][(table["agent"] == search.agent.label) & (table["env"] == search.group)]
+        errors = table["error"][(table["agent"] == search.agent.label) & (table["env"] == search.scope)]
         raise ValueError(f"Every trial of {search.agent.label} failed. One said:\n{errors.iloc[0]}")
     by_agent: dict[str, dict[str, Any]] = {}
     for search, values in best:
-        by_agent.setdefault(search.agent.label, {})[search.group] = values
+        by_agent.setdefault(search.agent.label, {})[search.scope] = values
     table.attrs["best"] = by_agent if len(by_agent) > 1 else by_agent.popitem()[1]
     return table
 
@@ -160,9 +160,9 @@ def _searches(
         spans, fixed = ({k: v for k, v in given.items() if {k, "**"} & names} for given in (ranges, params))
         agent = replace(agent, options=agent.options | fixed)
         envs = [env for env in setting.envs if agent.runs_on(env)]
-        for group, own in ({env.label: [env] for env in envs} if per_task else {"all": envs}).items():
+        for scope, own in ({env.label: [env] for env in envs} if per_task else {"all": envs}).items():
             study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=seed))
-            searches.append(Search(agent, group, replace(setting, envs=own), _space(agent, spans), study))
+            searches.append(Search(agent, scope, replace(setting, envs=own), _space(agent, spans), study))
             if defaults := _defaults(searches[-1]):
                 study.enqueue_trial(defaults)
     return searches
@@ -263,14 +263,15 @@ def _as_toml(setting: Experiment, best: list[tuple[Search, dict[str, Any]]]) -> 
         return {"wrappers": named} if named else {}
 
     agents = [
-        {"name": _name(s.agent.target), "label": f"{s.agent.label} (tuned{' per task' * (s.group != 'all')})"}
-        | ({} if s.group == "all" and not s.agent.envs else {"envs": [env.label for env in s.setting.envs]})
+        {"name": _name(s.agent.target), "label": f"{s.agent.label} (tuned{' per task' * (s.scope != 'all')})"}
+        | ({} if s.scope == "all" and not s.agent.envs else {"envs": [env.label for env in s.setting.envs]})
         | {"params": s.agent.options | values}
         | wrappers(s.agent)
         for s, values in best
     ]
     envs = [
         {"id": env.target, "label": env.label}
+        | ({"group": env.group} if env.group else {})
         | {"options": {key: str(x) if isinstance(x, Path) else x for key, x in env.options.items()}}
         | wrappers(env)
         for env in setting.envs

@@ -42,6 +42,8 @@ class Entry:
     seeds: tuple[int, ...] | None = None
     wrappers: tuple[dict[str, Any], ...] = ()
     """Innermost first: each one's `name` and options."""
+    group: str | None = None
+    """The name under which this environment is scored together with others."""
 
     @property
     def label(self) -> str:
@@ -137,11 +139,11 @@ def _seeds(value: Any) -> tuple[int, ...]:
 
 
 def _matching(pattern: Any, entries: list[Entry]) -> list[Entry]:
-    """The entries that a label, a name or a wildcard stands for. A label wins over a name."""
+    """The entries that a label, a name, a group or a wildcard stands for, tried in that order."""
     if not isinstance(pattern, str):
         return []
     wanted = catalogue.short(pattern)
-    for names in (lambda e: (e.label, e.series), lambda e: (str(e.target),)):
+    for names in (lambda e: (e.label, e.series), lambda e: (str(e.target),), lambda e: listed(e.group)):
         found = [
             entry
             for entry in entries
@@ -167,14 +169,15 @@ def _choose(items: Any, own: list[Entry], new: Any) -> list[Entry]:
 
 
 def _envs(item: Any, folder: Path) -> list[Entry]:
-    table = _table("envs", item, "id", ["label", "options", "sweep", "wrappers"])
+    table = _table("envs", item, "id", ["label", "group", "options", "sweep", "wrappers"])
+    group = _line("group", table["group"]) if "group" in table else None
     entries = []
     for env_id in catalogue.env_ids(table["id"]):
         for entry in _swept(env_id, env_id, table, "options"):
             trace = entry.options.get("trace")
             if isinstance(trace, str | os.PathLike):
                 entry.options["trace"] = (folder / Path(trace).expanduser()).resolve()
-            entries.append(entry)
+            entries.append(replace(entry, group=group))
     return entries
 
 
@@ -225,10 +228,14 @@ def _swept(target: Any, name: str, table: Mapping[str, Any], options_key: str) -
         )
         for part, given in parts
     )
-    label = table.get("label", usual)
-    if not isinstance(label, str) or not label.strip() or re.search(r"[\x00-\x1f\x7f-\x9f]", label):
-        raise ValueError(f"label={label!r} is not allowed: give one line of text.")
+    label = _line("label", table.get("label", usual))
     return [Entry(target, label, {**options, **point}, point, wrappers=wrappers) for point in points]
+
+
+def _line(key: str, text: Any) -> str:
+    if not isinstance(text, str) or not text.strip() or re.search(r"[\x00-\x1f\x7f-\x9f]", text):
+        raise ValueError(f"{key}={text!r} is not allowed: give one line of text.")
+    return text
 
 
 def _points(sweep: Any) -> list[dict[str, Any]]:

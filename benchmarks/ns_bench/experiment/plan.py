@@ -139,7 +139,7 @@ class Plan:
             with _blaming(env.label):
                 horizon = checks.integer("horizon", options.get("horizon", self.horizon), 1)
             options["horizon"] = shown["horizon"] = horizon
-        self._envs[env.label] = env, options, self._record(env, env.target, shown)
+        self._envs[env.label] = env, options, self._record(env, env.target, shown) | {"group": env.group}
 
     def _build(self, label: str, seed: int) -> Built:
         if (label, seed) not in self._built:

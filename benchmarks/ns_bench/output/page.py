@@ -42,7 +42,7 @@ class Section(NamedTuple):
 
 
 def render(folder: Path, found: Results, analysis: tables.Analysis, stamp: str) -> str:
-    runs, (summary, odds, boards, fits) = found.table, analysis
+    runs, (summary, odds, boards, fits, groups) = found.table, analysis
     look = drawing.looks(found.pairs)
     numbers = itertools.count(1)
     (folder / "figures").mkdir(exist_ok=True)
@@ -88,6 +88,7 @@ def render(folder: Path, found: Results, analysis: tables.Analysis, stamp: str) 
         commands=dict.fromkeys(command for pair in found.pairs for command in pair.commands),
         look=look,
         boards=board_views,
+        groups=tables.group_cells(groups, next(iter(boards.values()))) if len(groups) else None,
         unscored=unscored["env"].map(catalogue.short).unique(),
         ranked=_compared(runs, odds, boards),
         odds={(row.agent, row.rival): row for row in odds.itertuples()},

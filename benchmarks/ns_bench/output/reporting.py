@@ -19,6 +19,7 @@ LATEX_COLUMNS = 5  # agents side by side on a page
 _OUTPUTS = (
     *("report.html", "summary.csv", "improvement.csv", "results.tex", "tables.tex"),
     *("leaderboard.csv", "leaderboard.md", "leaderboard.tex", "leaderboard.png", "figures/ns-[0-9]*.pdf"),
+    "leaderboard_groups.csv",
     *("tasks_by_agents.csv", "tasks_by_agents.tex", "sweep_exponents.csv", "sweep_exponents.tex"),
 )
 _DOCUMENT = r"""\documentclass{article}
@@ -93,7 +94,7 @@ def _outputs(folder: Path) -> list[Path]:
 
 
 def _write_tables(folder: Path, runs: pd.DataFrame, analysis: tables.Analysis) -> None:
-    summary, odds, boards, fits = analysis
+    summary, odds, boards, fits, groups = analysis
     notes = "".join(f"\n{tables.latex_text(note)}\n" for note in [tables.BOLD_NOTE, *tables.notes(runs)])
     files = {"summary.csv": tables.csv(summary), "improvement.csv": tables.csv(odds)}
     if boards:
@@ -102,9 +103,16 @@ def _write_tables(folder: Path, runs: pd.DataFrame, analysis: tables.Analysis) -
         files["leaderboard.csv"] = tables.csv(next(iter(boards.values())))
         files["leaderboard.md"] = "\n".join(heads[title] + tables.markdown(x) for title, x in cells.items())
         files["leaderboard.tex"] = "\n".join(
-            f"\\bigskip\\noindent {heads[title].strip()}\\par\\nopagebreak\\noindent\n"
-            + tables.latex(x, pd.DataFrame({"IQM": x["Rank"] == "1"}))
+            _titled(heads[title].strip(), tables.latex(x, pd.DataFrame({"IQM": x["Rank"] == "1"})))
             for title, x in cells.items()
+        )
+    if len(groups):
+        by_group, best = tables.group_cells(groups, next(iter(boards.values())))
+        files["leaderboard_groups.csv"] = tables.csv(groups)
+        files["leaderboard.md"] += f"\n{tables.GROUPS_TITLE}:\n\n{tables.markdown(by_group)}"
+        files["leaderboard.tex"] += "".join(
+            "\n" + _titled(f"{tables.GROUPS_TITLE}:", tables.latex(part, best))
+            for part in tables.slices(by_group, LATEX_COLUMNS - 1)
         )
     # Tasks with regret and tasks without have too many columns between them for one page.
     parts = summary.groupby(summary.groupby("env")["regret"].transform("count") == 0)
@@ -114,10 +122,7 @@ def _write_tables(folder: Path, runs: pd.DataFrame, analysis: tables.Analysis) -
     if best.shape[1] > 1:
         files["tasks_by_agents.csv"] = tables.csv(stats.ablation(runs).reset_index(allow_duplicates=True))
         files["tasks_by_agents.tex"] = "\n".join(
-            tables.latex(
-                grid.iloc[:, [0, 1, *range(first, min(first + LATEX_COLUMNS, grid.shape[1]))]], best, True
-            )
-            for first in range(2, grid.shape[1], LATEX_COLUMNS)
+            tables.latex(part, best, True) for part in tables.slices(grid, LATEX_COLUMNS)
         )
     if fits["exponent"].notna().any():
         files["sweep_exponents.csv"] = tables.csv(fits)
@@ -127,6 +132,10 @@ def _write_tables(folder: Path, runs: pd.DataFrame, analysis: tables.Analysis) -
     )
     for name, text in files.items():
         write_atomically(folder / name, text)
+
+
+def _titled(title: str, table: str) -> str:
+    return f"\\bigskip\\noindent {tables.latex_text(title)}\\par\\nopagebreak\\noindent\n{table}"
 
 
 def _stored(folder: Path) -> Results:

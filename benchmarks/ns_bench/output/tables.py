@@ -14,6 +14,7 @@ from ns_envs.scoring import MEASURES, Measure
 BLANK = "-"
 WORDS = ("Task", "Agent", "Told", "Measure", "Against")  # the columns that hold no numbers
 BOLD_NOTE = "Bold: the best mean of a task, and the best among several agents that are told the same."
+GROUPS_TITLE = "By group: IQM of relative regret, with its 95% interval"
 OUTSIDE_NOTE = "* Outside its assumption: it assumes gradual change, and tasks with switches jump."
 
 
@@ -24,10 +25,12 @@ class Analysis(NamedTuple):
     odds: pd.DataFrame
     boards: dict[str, pd.DataFrame]
     fits: pd.DataFrame
+    groups: pd.DataFrame
 
     @classmethod
     def of(cls, runs: pd.DataFrame) -> "Analysis":
-        return cls(stats.summary(runs), stats.improvement(runs), boards(runs), sweeps.exponents(runs))
+        fits, groups = sweeps.exponents(runs), stats.group_scores(runs)
+        return cls(stats.summary(runs), stats.improvement(runs), boards(runs), fits, groups)
 
 
 def boards(runs: pd.DataFrame) -> dict[str, pd.DataFrame]:
@@ -56,6 +59,34 @@ def leaderboard_cells(board: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(
         rows, columns=["Told", "Rank", "Agent", "IQM", "95% interval", "Tasks", "Runs", "s/run"]
     )
+
+
+def group_cells(groups: pd.DataFrame, board: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """`stats.group_scores` with a column for each group, in the board's order, and which cells are best."""
+    board = board[board["agent"].isin(groups["agent"])]
+
+    def by_agent(values: Any, blank: Any) -> pd.DataFrame:
+        lookup = dict(zip(zip(groups["agent"], groups["group"], strict=True), values, strict=True))
+        names = groups["group"].unique()
+        return pd.DataFrame([[lookup.get((a, g), blank) for g in names] for a in board["agent"]], None, names)
+
+    scores = [
+        _number(row.iqm, 3)
+        + ("" if np.isnan(row.low) else f" ({_interval(row.low, row.high, 3)})")
+        + ("" if row.complete else " partial")
+        for row in groups.itertuples()
+    ]
+    cells = by_agent(scores, BLANK)
+    for name in ("Agent", "Told"):
+        cells.insert(0, name, list(board[name.lower()]), allow_duplicates=True)
+    best = best_cells(groups.rename(columns={"group": "env", "iqm": "relative_regret"}))
+    return cells, by_agent(best.iloc[:, 0] & groups["complete"], False)
+
+
+def slices(cells: pd.DataFrame, width: int) -> list[pd.DataFrame]:
+    """A wide table in parts, each with the first two columns and up to `width` of the others."""
+    others = range(2, cells.shape[1])
+    return [cells.iloc[:, [0, 1, *others[first : first + width]]] for first in range(0, len(others), width)]
 
 
 def summary_cells(summary: pd.DataFrame) -> pd.DataFrame:

@@ -69,6 +69,8 @@ def merge(
             keys = {}
         elif env in envs and not _same_released_task(pair.env, envs[env]):
             keys = {seed: both for seed, both in keys.items() if both[1] == task_key(env, seed)}
+        if env in envs:  # A task is in one group, the one last given, for every agent.
+            pair = replace(pair, env=pair.env | {"group": envs[env].get("group")})
         left_out += len(pair.keys) - len(keys)
         if now or keys:
             merged.append(_joined(replace(pair, keys=keys), now) if now else replace(pair, keys=keys))

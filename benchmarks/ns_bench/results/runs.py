@@ -96,6 +96,7 @@ class Results:
                     | {"status": "ok" if done else "failed" if self.failure(pair, seed) else "missing"}
                     | {"told": agent["told"], "kind": agent["kind"], "outside": agent["gradual"] and jumps}
                     | {"task": env["series"]}
+                    | ({"group": env["group"]} if env.get("group") else {})
                     | {f"env.{name}": value for name, value in env["options"].items() if name != "horizon"}
                     | {f"agent.{name}": value for name, value in agent["options"].items()}
                     | ({"folder": folder} if folder else {})

@@ -11,7 +11,7 @@ from ns_agents.core.agent import Told
 from ns_envs import checks
 from ns_envs.scoring import MEASURES
 
-GROUPS = (*get_args(Told), "reference")
+TOLD = (*get_args(Told), "reference")
 RESAMPLES = 2000
 RANKED_BY = ("relative_regret", "mean_return")  # the first that a task has
 
@@ -34,9 +34,9 @@ def iqm(scores: np.ndarray) -> np.ndarray:
 
 
 def told_order(told: str) -> tuple[int, str]:
-    """Where a group stands. What wrappers reveal follows the group that it is added to."""
+    """Where agents that are told this stand. What wrappers reveal follows what it is added to."""
     first = told.partition(",")[0]
-    return GROUPS.index(first) if first in GROUPS else 0, "" if told in GROUPS else told
+    return TOLD.index(first) if first in TOLD else 0, "" if told in TOLD else told
 
 
 def ranking(runs: pd.DataFrame) -> pd.Series:
@@ -114,6 +114,13 @@ def leaderboard(runs: pd.DataFrame, shared: bool = False) -> pd.DataFrame:
     return board.loc[order.sort_values(["group", "partial", "iqm"]).index].reset_index(drop=True)
 
 
+def group_scores(runs: pd.DataFrame) -> pd.DataFrame:
+    """The leaderboard of each group of tasks, with a column `group`. Tasks in no group are left out."""
+    groups = runs.groupby("group", sort=False) if "group" in runs else ()
+    boards = {group: leaderboard(own) for group, own in groups} or {"": leaderboard(runs)[:0]}
+    return pd.concat(boards, names=["group"]).query("runs > 0").reset_index("group").reset_index(drop=True)
+
+
 def improvement(runs: pd.DataFrame) -> pd.DataFrame:
     """A row for each ordered pair of agents: how often `agent` beats `rival` on the same task and seed.
 
@@ -147,7 +154,7 @@ def improvement(runs: pd.DataFrame) -> pd.DataFrame:
 def _all_told(told: pd.Series) -> str:
     """Over all of an agent's tasks, whose wrappers may reveal different things."""
     parts = {part for text in told.unique() for part in text.split(", ")} - {"nothing"}
-    return ", ".join(sorted(parts, key=lambda part: (part not in GROUPS, part))) or "nothing"
+    return ", ".join(sorted(parts, key=lambda part: (part not in TOLD, part))) or "nothing"
 
 
 def _scores(runs: pd.DataFrame, values: pd.Series) -> pd.DataFrame:
