@@ -34,6 +34,7 @@ AGENTS = {
     "dqn": "ns_agents.deep.sb3:DQNAgent",
     "ppo-restart": "ns_agents.deep.forgetting:RestartPPOAgent",
     "dqn-window": "ns_agents.deep.forgetting:WindowDQNAgent",
+    "jax-dqn": "ns_agents.deep.jax_dqn:JaxDQN",
 }
 
 

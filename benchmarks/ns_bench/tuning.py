@@ -182,7 +182,7 @@ def _tunable(agent: Entry) -> dict[str, Any]:
 
 def _space(agent: Entry, ranges: dict[str, Any]) -> dict[str, BaseDistribution]:
     declared = {
-        name: (float(t.low), float(t.high), "log" if t.log else "linear")
+        name: (*map(int if t.whole else float, (t.low, t.high)), "log" if t.log else "linear")
         for name, t in _tunable(agent).items()
     }
     if fixed := ranges.keys() & agent.options.keys():

@@ -24,6 +24,7 @@ class Tunable(NamedTuple):
     high: float
     log: bool = True
     paper: float = 1.0
+    whole: bool = False  # whether only whole numbers are searched
 
 
 class Agent(abc.ABC):

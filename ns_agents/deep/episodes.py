@@ -11,6 +11,8 @@ from ns_agents.core.agent import model_of
 from ns_envs.wrappers import ObserveStage
 from ns_envs.wrappers.stack import layers
 
+USUAL_DISCOUNT = 0.99
+
 
 class EndReturns(gym.Wrapper):
     """Reports the last step of a scored episode as a termination."""
@@ -18,9 +20,7 @@ class EndReturns(gym.Wrapper):
     def __init__(self, env: gym.Env) -> None:
         super().__init__(env)
         self._bare: Any = env.unwrapped
-        mdp = model_of(env)
-        ends = mdp is not None and mdp.setting in ("episodic", "one episode")
-        self._length = (mdp.episode_length or mdp.horizon) if mdp and ends else None
+        self._length = scored_length(env)
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
         observation, reward, terminated, truncated, info = self.env.step(action)
@@ -29,22 +29,28 @@ class EndReturns(gym.Wrapper):
         return observation, reward, terminated, truncated, info
 
 
-def scored_discount(env: gym.Env) -> float | None:
-    """The discount by which the task is scored; None where returns need not be finite."""
+def scored_length(env: gym.Env) -> int | None:
+    """After how many steps a truncation ends the return that is scored; None if it never does."""
     mdp = model_of(env)
-    if mdp is None or mdp.setting == "continuing":
-        return None
+    return (mdp.episode_length or mdp.horizon) if mdp and mdp.setting in ("episodic", "one episode") else None
+
+
+def discount_setting(env: gym.Env) -> dict[str, float]:
+    """The `gamma` that a task calls for. Only a continuing one leaves it to tuning."""
+    mdp = model_of(env)
+    if mdp is None:
+        return {"gamma": USUAL_DISCOUNT}
+    if mdp.setting == "continuing":
+        return {}
     if mdp.setting == "episodic":
-        return 1.0  # regret is never discounted
-    return mdp.discount if mdp.setting == "one episode" or mdp.discount < 1 else None
+        return {"gamma": 1.0}  # regret is never discounted
+    return {"gamma": mdp.discount if mdp.setting == "one episode" or mdp.discount < 1 else USUAL_DISCOUNT}
 
 
-def lacks_stage(env: gym.Env) -> bool:
-    """Whether episodes have a fixed length, and the observation is a vector that could say how much is left.
+def hides_stage(env: gym.Env) -> bool:
+    """Whether episodes have a fixed length, and the observation does not say how much is left.
 
     Without that, an episode's end looks like an accident, and DQN can aim at a policy worse than random play.
     """
-    mdp, space = model_of(env), env.observation_space
-    if mdp is None or not mdp.episode_length or any(isinstance(layer, ObserveStage) for layer in layers(env)):
-        return False
-    return space.shape is not None and len(space.shape) <= 1
+    mdp = model_of(env)
+    return bool(mdp and mdp.episode_length) and not any(isinstance(x, ObserveStage) for x in layers(env))

@@ -62,11 +62,16 @@ class SB3Agent:
         self.seed = checks.integer("seed", seed, 0, 2**32 - 1)
         self.horizon = stated_horizon(env) if horizon is None else checks.integer("horizon", horizon, 1)
         self._space = env.observation_space
-        if checks.choice("observe_stage", observe_stage, [True, False]) and episodes.lacks_stage(env):
+        vector = self._space.shape is not None and len(self._space.shape) <= 1
+        if (
+            checks.choice("observe_stage", observe_stage, [True, False])
+            and vector
+            and episodes.hides_stage(env)
+        ):
             self._stages = env.get_wrapper_attr("mdp").episode_length
         defaults: dict[str, Any] = {"policy": _default_policy(algorithm, self._space), "device": "cpu"}
-        if "gamma" in names and (discount := episodes.scored_discount(env)):
-            defaults["gamma"] = discount
+        if "gamma" in names:
+            defaults |= episodes.discount_setting(env)
         if log := options.get("tensorboard_log") or folder:
             options["tensorboard_log"] = os.fspath(log)
         self._random_state: tuple | None = _global_random_state()
