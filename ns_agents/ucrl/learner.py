@@ -88,11 +88,14 @@ def epoch_is_over(learner: Learner, state: int, ended: bool) -> bool:
 
 
 @hot
-def set_confidence_regions(learner: Learner, pair: int, rad_r: float, rad_p: float) -> None:
+def set_confidence_regions(
+    learner: Learner, pair: int, rad_r: float, rad_p: float, reward_widening: float = 0.0
+) -> None:
     """Give a pair its highest plausible reward, and its row's L1 radius. An unvisited one may be anything."""
     counts, evi, visits = learner.counts, learner.evi, learner.counts.rows.total[pair]
     if visits > 0:
-        evi.reward[pair], evi.radius[pair] = min(1.0, counts.reward_sum[pair] / visits + rad_r), rad_p
+        evi.reward[pair] = min(1.0, counts.reward_sum[pair] / visits + reward_widening + rad_r)
+        evi.radius[pair] = rad_p
     else:
         evi.reward[pair], evi.radius[pair] = 1.0, 2.0
 

@@ -73,8 +73,8 @@ def start_epoch(memory: OptimistMemory) -> None:
     transition_radius = _at_one_visit(phase.transition, tau)
     for pair, visits in enumerate(estimates.total):
         shrink = 1 / math.sqrt(visits) if visits > 0 else 1.0
-        rad_r = phase.reward.widening + reward_radius * shrink
-        set_confidence_regions(learner, pair, rad_r, phase.transition.widening + transition_radius * shrink)
+        rad_p = phase.transition.widening + transition_radius * shrink
+        set_confidence_regions(learner, pair, reward_radius * shrink, rad_p, phase.reward.widening)
     extended_value_iteration(learner, estimates, accuracy=tau**-0.5)
     hold_policy(learner, until=tau + phase.longest_epoch)
 
