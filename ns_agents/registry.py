@@ -5,9 +5,9 @@ from typing import Any
 
 import gymnasium as gym
 
-from ns_agents.core.agent import model_of
 from ns_agents.core.traits import check_supported, is_sb3
-from ns_envs import NonStationaryMDP, checks
+from ns_envs import checks
+from ns_envs.model.task import TaskModel, model_of
 
 AGENTS = {
     "random": "ns_agents.reference.random_play:RandomAgent",
@@ -43,20 +43,21 @@ def names() -> list[str]:
     return list(AGENTS)
 
 
-def agent_class(name: str) -> Any:
-    """The class of a built-in agent, or the one that "module:Class" names."""
+def agent_class(name: str, mdp: TaskModel | None = None) -> Any:
+    """The class of a built-in agent, or the one that "module:Class" names. A model may have its own."""
+    name = mdp.agents.get(name, name) if mdp else name
     return pkgutil.resolve_name(name if ":" in name else AGENTS[checks.choice("agent", name, AGENTS)])
 
 
 def make(name: str | type, env: gym.Env, seed: int = 0, **params: Any) -> Any:
     """Build an agent for `env`, from a name, a user's class or a Stable-Baselines3 algorithm."""
-    cls = agent_class(name) if isinstance(name, str) else name
     seed = checks.integer("seed", seed)
-    if isinstance(env, str | NonStationaryMDP):
+    if isinstance(env, str | TaskModel):
         raise ValueError(
             f"env={env!r} is not an environment. Build one with gym.make(id), "
             'or from a model with gym.make("ns_envs/Tabular-v0", mdp=model).'
         )
+    cls = agent_class(name, model_of(env)) if isinstance(name, str) else name
     check_supported(cls, model_of(env))
     if is_sb3(cls):
         from ns_agents.deep.sb3 import SB3Agent

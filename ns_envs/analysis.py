@@ -13,7 +13,7 @@ from ns_envs import checks
 from ns_envs.episodic import optimal_values
 from ns_envs.gains import optimal_plans, refuse_terminal_states
 from ns_envs.model import inputs
-from ns_envs.model.mdp import NonStationaryMDP
+from ns_envs.model.mdp import NonStationaryMDP, check_tabular
 from ns_envs.model.sources import time_blocks
 from ns_envs.solvers import diameter as travel
 from ns_envs.solvers.average_reward import Snapshot
@@ -54,8 +54,8 @@ def mixing_rate(mdp: NonStationaryMDP, policy: Any, t: int = 0) -> float:
 
     It covers the states that the model can reach, and is 1 for a periodic or multichain policy.
     """
-    states = np.flatnonzero(mdp.reachable)
-    return _chain(_snapshot(mdp, t).within(states), _probabilities(mdp, policy)[states]).mixing_rate()
+    snapshot, states = _snapshot(mdp, t), np.flatnonzero(mdp.reachable)
+    return _chain(snapshot.within(states), _probabilities(mdp, policy)[states]).mixing_rate()
 
 
 def diameter(mdp: NonStationaryMDP, t: int = 0) -> float:
@@ -71,6 +71,7 @@ def clairvoyant_optimum(mdp: NonStationaryMDP) -> float:
 
     Rewards are not discounted. Without `episode_length`, a terminal state ends the sum.
     """
+    check_tabular(mdp, "clairvoyant_optimum")
     if mdp.episode_length:
         states = np.flatnonzero(mdp.start)
         total = 0.0
@@ -109,6 +110,7 @@ def regret_split(mdp: NonStationaryMDP, run: Any) -> RegretSplit:
     Entries are for the first recorded step at or after each checkpoint. A multichain policy's gain is that
     of the run's state there. The gaps are exact, and so are the sums with a checkpoint at every step.
     """
+    check_tabular(mdp, "regret_split")
     if mdp.episode_length:
         raise ValueError(
             "The split is of regret against the long-run gain: build the model without episodes."
@@ -126,6 +128,7 @@ def regret_split(mdp: NonStationaryMDP, run: Any) -> RegretSplit:
 
 
 def _snapshot(mdp: NonStationaryMDP, t: int) -> Snapshot:
+    check_tabular(mdp, "ns_envs.analysis")
     refuse_terminal_states(mdp)
     return Snapshot.of(mdp.block([checks.integer("t", t)]))
 
@@ -137,6 +140,7 @@ def _chain(snapshot: Snapshot, policy: np.ndarray) -> Chain:
 
 
 def _probabilities(mdp: NonStationaryMDP, policy: Any) -> np.ndarray:
+    check_tabular(mdp, "ns_envs.analysis")
     given, shape = inputs.numbers("policy", policy), (mdp.n_states, mdp.n_actions)
     if given.shape == shape:
         return inputs.distributions(given, lambda state: f"policy[{state}]")

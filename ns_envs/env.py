@@ -1,4 +1,4 @@
-"""The Gymnasium environment behind every registered ID."""
+"""The Gymnasium environment of a finite model, and what it shares with those of other models."""
 
 import dataclasses
 import enum
@@ -16,6 +16,7 @@ from ns_envs.kernels.jit import Box, bind, kernel, packer
 from ns_envs.kernels.rng import stream_from
 from ns_envs.kernels.sampling import CURSOR, NO_ACTION, restart, take_step
 from ns_envs.model.mdp import NonStationaryMDP
+from ns_envs.model.task import TaskModel
 
 Outcome = tuple[int, float, bool, bool, int, float]  # state, reward, terminated, truncated, t, mean reward
 NOT_READY = -1  # in place of a state: the clock has left the loaded block, or a reset is needed
@@ -33,7 +34,60 @@ class PlainSpec:
         self._spec = spec and dataclasses.replace(spec, kwargs=_plain(spec.kwargs))
 
 
-class NonStationaryEnv(PlainSpec, gym.Env):
+class ModelEnv(PlainSpec, gym.Env):
+    """The clock and the noise of any environment with a `TaskModel`.
+
+    A subclass keeps `cursors` as `take_step` and `restart` do, and gives each step's info "t" and
+    "expected_reward". One whose states or actions are not indices overrides `position`.
+    """
+
+    metadata = {"render_modes": ["ansi", "rgb_array"], "render_fps": 8}
+
+    def __init__(self, mdp: TaskModel, render_mode: str | None = None) -> None:
+        self.mdp = mdp
+        self.render_mode = checks.choice("render_mode", render_mode, [None, *self.metadata["render_modes"]])
+        self.cursors = np.zeros(1, CURSOR)
+        self._noise_seeded = False
+
+    def position(self) -> tuple[int, Any, Any]:
+        """The time, the state and the last action, as a scorer is given them."""
+        return self.cursors.item(0)[:3]
+
+    @property
+    def t(self) -> int:
+        """The time of the next step."""
+        return self.cursors.item(0)[0]
+
+    @property
+    def state(self) -> Any:
+        return self.position()[1]
+
+    @property
+    def np_random(self) -> np.random.Generator:
+        """Seeds the noise. Assign a new generator to give a copy of the environment a future of its own."""
+        return super().np_random
+
+    @np_random.setter
+    def np_random(self, generator: np.random.Generator) -> None:
+        self._np_random, self._np_random_seed = generator, -1
+        self._seed_noise()
+
+    def _begin_reset(self, seed: int | None, options: dict[str, Any] | None) -> int | None:
+        """Seed the noise if need be, and give the time that the reset sets, if it sets one."""
+        clock = requested_clock(self.mdp, options)
+        if seed is not None:
+            super().reset(seed=checks.integer("seed", seed))
+            clock = clock or 0
+        if seed is not None or not self._noise_seeded:
+            self._seed_noise()
+        return clock
+
+    def _seed_noise(self) -> None:
+        self.cursors["rng"] = stream_from(self.np_random)
+        self._noise_seeded = True
+
+
+class NonStationaryEnv(ModelEnv):
     """Samples a `NonStationaryMDP`, which is available as `mdp`.
 
     Actions and observations
@@ -47,49 +101,22 @@ class NonStationaryEnv(PlainSpec, gym.Env):
         `"t"` is the time of the next step. `"expected_reward"` is r_t(s, a) of the step just taken.
     """
 
-    metadata = {"render_modes": ["ansi", "rgb_array"], "render_fps": 8}
+    mdp: NonStationaryMDP
 
     def __init__(self, mdp: NonStationaryMDP, render_mode: str | None = None) -> None:
         if not isinstance(mdp, NonStationaryMDP):
             raise ValueError(f"mdp={mdp!r} is not a model. Build one with NonStationaryMDP.from_snapshots.")
-        self.mdp = mdp
-        self.render_mode = checks.choice("render_mode", render_mode, [None, *self.metadata["render_modes"]])
+        super().__init__(mdp, render_mode)
         self.observation_space = gym.spaces.Discrete(mdp.n_states)
         self.action_space = gym.spaces.Discrete(mdp.n_actions)
-        self.cursors = np.zeros(1, CURSOR)
         self._n_actions = mdp.n_actions
         self._step: Callable[[int], Outcome] = _not_ready
         self._restart: Callable[[int], tuple[int, int]] | None = None
-        self._noise_seeded = False
-
-    @property
-    def t(self) -> int:
-        """The time of the next step."""
-        return self.cursors.item(0)[0]
-
-    @property
-    def state(self) -> int:
-        return self.cursors.item(0)[1]
-
-    @property
-    def np_random(self) -> np.random.Generator:
-        """Seeds the noise. Assign a new generator to give a copy of the environment a future of its own."""
-        return super().np_random
-
-    @np_random.setter
-    def np_random(self, generator: np.random.Generator) -> None:
-        self._np_random, self._np_random_seed = generator, -1
-        self._seed_noise()
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[int, dict[str, Any]]:
-        clock = requested_clock(self.mdp, options)
-        if seed is not None:
-            super().reset(seed=checks.integer("seed", seed))
-            clock = clock or 0
-        if seed is not None or not self._noise_seeded:
-            self._seed_noise()
+        clock = self._begin_reset(seed, options)
         if self._restart is None:
             self._restart = bind(_restart, _pack_for_restart((self.mdp.rules, self.cursors)), 0)
         state, t = self._restart(-1 if clock is None else clock)
@@ -118,10 +145,6 @@ class NonStationaryEnv(PlainSpec, gym.Env):
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_step": _not_ready, "_restart": None}
 
-    def _seed_noise(self) -> None:
-        self.cursors["rng"] = stream_from(self.np_random)
-        self._noise_seeded = True
-
     def _load_block(self) -> None:
         if not self.cursors["live"][0]:
             raise gym.error.ResetNeeded("No episode is under way. Call reset() before step().")
@@ -129,7 +152,7 @@ class NonStationaryEnv(PlainSpec, gym.Env):
         self._step = bind(_step, _pack_for_step((self.mdp.rules, block, first, self.cursors)), 0)
 
 
-def requested_clock(mdp: NonStationaryMDP, options: dict[str, Any] | None) -> int | None:
+def requested_clock(mdp: TaskModel, options: dict[str, Any] | None) -> int | None:
     """The time that a reset's options ask for, if any."""
     if not options:
         return None

@@ -9,42 +9,59 @@ from typing import Any, Self
 import cloudpickle
 import gymnasium as gym
 
-from ns_envs.env import NonStationaryEnv
+from ns_envs import checks
+from ns_envs.env import ModelEnv
 from ns_envs.model.mdp import NonStationaryMDP
+from ns_envs.model.task import TaskModel
 
 NAMESPACE = "ns_envs"
 REGIMES = ("Stationary", "Piecewise", "Drift", "Lipschitz", "Custom")
 
-
-def env_ids() -> list[str]:
-    """Every ID that this package registers."""
-    return [spec.id for spec in gym.registry.values() if spec.namespace == NAMESPACE]
+_collections: dict[str, str] = {}  # of each ID
 
 
-def build_mdp(builder: str, **options: Any) -> NonStationaryMDP:
+def env_ids(collection: str = "tabular") -> list[str]:
+    """This package's IDs: by default the ordinary finite tasks, or those of another collection, or "all"."""
+    checks.choice("collection", collection, [*dict.fromkeys(_collections.values()), "all"])
+    ours = [spec.id for spec in gym.registry.values() if spec.namespace == NAMESPACE]
+    return [env_id for env_id in ours if collection in ("all", _collections.get(env_id, "tabular"))]
+
+
+def build_mdp(builder: str, **options: Any) -> Any:
     return pkgutil.resolve_name(builder)(**options)
 
 
-def make_env(builder: str, render_mode: str | None = None, **options: Any) -> NonStationaryEnv:
-    return NonStationaryEnv(build_mdp(builder, **options), render_mode)
+def make_env(builder: str, render_mode: str | None = None, **options: Any) -> ModelEnv:
+    mdp: TaskModel = build_mdp(builder, **options)
+    return pkgutil.resolve_name(mdp.environment)(mdp, render_mode)
 
 
-make_env.metadata = NonStationaryEnv.metadata  # type: ignore[attr-defined]  # gym.make derives modes from it
+make_env.metadata = ModelEnv.metadata  # type: ignore[attr-defined]  # gym.make derives modes from it
 
 
 def given_mdp(mdp: NonStationaryMDP | None = None, **others: Any) -> NonStationaryMDP:
     if mdp is None or others:
         extra = f", not {', '.join(others)}: those belong to the model's constructor" if others else ""
         raise ValueError(f"ns_envs/Tabular-v0 takes mdp=, a NonStationaryMDP{extra}.")
+    if not isinstance(mdp, NonStationaryMDP):
+        raise ValueError(f"mdp={mdp!r} is not a model with tables. Use NonStationaryMDP.from_snapshots.")
     return mdp
 
 
-def register(env_id: str, builder: str, **options: Any) -> None:
+def register(
+    env_id: str,
+    builder: str,
+    collection: str = "tabular",
+    vector_entry_point: str | None = "ns_envs.vector:make_vector_env",
+    **options: Any,
+) -> None:
+    """`builder` is the "module:function" that gives the model. Each setting has its `collection`."""
+    _collections[env_id] = collection
     # The environment checks its own calls, so gym.make need not wrap it; a wrapper costs half a step.
     gym.register(
         env_id,
         entry_point="ns_envs.registration:make_env",
-        vector_entry_point="ns_envs.vector:make_vector_env",
+        vector_entry_point=vector_entry_point,
         kwargs={"builder": builder, **options},
         order_enforce=False,
         disable_env_checker=True,
@@ -101,7 +118,7 @@ def described_by(family: str) -> tuple[str, Callable[..., Any]]:
     return name, family.describe
 
 
-register(f"{NAMESPACE}/Tabular-v0", "ns_envs.registration:given_mdp")
+register(f"{NAMESPACE}/Tabular-v0", "ns_envs.registration:given_mdp", mdp=None)
 
 FAMILIES = {
     "Queue": "queue",

@@ -7,6 +7,7 @@ import gymnasium as gym
 import numpy as np
 
 from ns_envs import NonStationaryMDP, checks
+from ns_envs.model.task import TaskModel, model_of
 from ns_envs.variation import Budget
 from ns_envs.wrappers.stack import stated_horizon
 
@@ -70,14 +71,14 @@ class Agent(abc.ABC):
         self.spaces = env.observation_space, env.action_space
         self.n_states, self.n_actions = self.table_shape()
 
-        mdp = model_of(env)
+        mdp, tables = model_of(env), tabular_model_of(env)
         self.episode_length = mdp.episode_length if mdp else None
-        self.may_terminate = mdp is None or bool(mdp.terminal.any())
+        self.may_terminate = mdp is None or mdp.may_terminate
         self._horizon = stated_horizon(env) if horizon is None else checks.integer("horizon", horizon, 1)
         self.relies_on_reward_range = reward_range is not None
         self._reward_range = self._known_reward_range(mdp, reward_range)
-        self._dwarfed = reward_range is None and mdp is not None and _has_dwarfing_penalty(mdp)
-        self._budget = self._known_budget(mdp, budget) if self.told == "budget" else None
+        self._dwarfed = reward_range is None and tables is not None and _has_dwarfing_penalty(tables)
+        self._budget = self._known_budget(tables, budget) if self.told == "budget" else None
 
     @classmethod
     def parameter_names(cls) -> list[str]:
@@ -149,7 +150,7 @@ class Agent(abc.ABC):
             return np.asarray(probabilities.argmax(axis=-1)), state
         return np.asarray(self._predict_generator.multinomial(1, probabilities).argmax(axis=-1)), state
 
-    def model_reward_range(self, mdp: NonStationaryMDP) -> tuple[float, float]:
+    def model_reward_range(self, mdp: TaskModel) -> tuple[float, float]:
         """The default `reward_range`. Like the model's variation, it is not in a wrapper's units."""
         low, high = mdp.reward_range
         if self.paper and low >= 0 and high <= 1:  # what the papers assume
@@ -166,13 +167,13 @@ class Agent(abc.ABC):
             )
         return value
 
-    def _known_reward_range(self, mdp: NonStationaryMDP | None, given: Any) -> tuple[float, float] | None:
+    def _known_reward_range(self, mdp: TaskModel | None, given: Any) -> tuple[float, float] | None:
         if given is not None:
             if np.shape(given) != (2,):
                 raise ValueError(f"reward_range={given!r} is not allowed: give (lowest, highest).")
             low = checks.number("reward_range[0]", given[0])
             return low, checks.number("reward_range[1]", given[1], low, above=True)
-        return self.model_reward_range(mdp) if mdp else None
+        return self.model_reward_range(mdp) if mdp and mdp.reward_range else None
 
     def _known_budget(self, mdp: NonStationaryMDP | None, given: Any) -> Budget | None:
         if given is None:
@@ -187,9 +188,9 @@ class Agent(abc.ABC):
         return Budget(half, half)
 
 
-def model_of(env: gym.Env) -> NonStationaryMDP | None:
-    """The ground truth behind an ns_envs environment; None for any other."""
-    mdp = getattr(env.unwrapped, "mdp", None)
+def tabular_model_of(env: gym.Env) -> NonStationaryMDP | None:
+    """The environment's model, if it has P(t) and r(t)."""
+    mdp = model_of(env)
     return mdp if isinstance(mdp, NonStationaryMDP) else None
 
 

@@ -59,7 +59,7 @@ class Recorded(gym.Wrapper):
             action, mean = self._as_action(action), float(reward)
         else:
             guards.check_step(self._core, t, info, terminated, truncated)
-            self.t, self._state, action, _, _ = self._core.cursors.item(0)
+            self.t, self._state, action = self._core.position()
             mean = info["expected_reward"]
         if len(self._pending) >= self._room:
             self._flush()
@@ -76,8 +76,9 @@ class Recorded(gym.Wrapper):
 
 
 def step_bytes(env: gym.Env, mdp: Any) -> int:
-    """About what a recorded step takes. With a model, states and actions are recorded as its indices."""
-    spaces = () if mdp else (env.observation_space, env.action_space)
+    """About what a recorded step takes. With a model, states and actions are recorded as it has them."""
+    played = env.unwrapped if mdp else env
+    spaces = played.observation_space, played.action_space
     arrays = (space for space in spaces if space.is_np_flattenable and space.shape != ())
     return 48 + sum(gym.spaces.flatdim(space) * np.dtype(space.dtype).itemsize for space in arrays)
 

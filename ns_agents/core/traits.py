@@ -4,15 +4,11 @@ from typing import Any, NamedTuple, get_args
 
 from ns_agents.core.agent import Kind, Told
 from ns_envs import checks
-from ns_envs.model.base import Setting
-
-SETTINGS = (*get_args(Setting), "no model")
 
 
 class Traits(NamedTuple):
     told: str
     kind: str
-    supports: tuple[str, ...]  # the settings that it can play
     deterministic: bool  # whether its action depends on the state and the time alone
     packages: tuple[str, ...]  # those it needs beyond our own, whose versions its results depend on
     assumes_gradual_change: bool
@@ -30,7 +26,6 @@ def traits(cls: type) -> Traits:
     return Traits(
         told=declared("told", "nothing", get_args(Told)),
         kind=declared("kind", "deep" if is_sb3(cls) else "learner", get_args(Kind)),
-        supports=_several(declared("supports", SETTINGS, SETTINGS)),
         deterministic=nearest.get("deterministic", False),
         packages=_several(getattr(cls, "packages", packages)),
         assumes_gradual_change=getattr(cls, "assumes_gradual_change", False),
@@ -45,7 +40,9 @@ def is_sb3(cls: type) -> bool:
 
 
 def check_supported(cls: type, mdp: Any) -> None:
-    setting, supported = mdp.setting if mdp else "no model", _several(getattr(cls, "supports", SETTINGS))
+    """A class with no `supports` plays every setting."""
+    setting = mdp.setting if mdp else "no model"
+    supported = _several(getattr(cls, "supports", setting))
     if setting not in supported:
         raise ValueError(f"{cls.__name__} supports the settings {supported}, and this task's is {setting!r}.")
 

@@ -15,7 +15,7 @@ FIELDS = {"episodic": bool, "terminates": bool, "gain": float}  # what these ker
 def known_to_terminate(env: gym.Env) -> bool:
     """True of a model with terminal states, and of all of Gymnasium's own tabular environments."""
     if mdp := model_of(env):
-        return bool(mdp.terminal.any())
+        return mdp.may_terminate
     return type(env.unwrapped).__module__.startswith("gymnasium.envs.")
 
 

@@ -13,6 +13,7 @@ from ns_agents.planning.leaves import changed, ends
 from ns_envs import NonStationaryMDP, checks
 from ns_envs.env import checked_index
 from ns_envs.kernels.jit import hot, scalars
+from ns_envs.model.mdp import check_tabular
 
 STRETCH_CELLS = 2**20  # steps in a stretch times states
 SLOW_STRETCH = 256  # steps, where each has a backward induction of its own: Ctrl-C waits for a stretch
@@ -83,9 +84,9 @@ class ModelAgent(CompiledAgent):
     def policy(self) -> np.ndarray:
         return np.eye(self.n_actions)[self.actions(range(self.n_states), self._now())]
 
-    def check_model(self, mdp: NonStationaryMDP | None) -> None:
+    def check_model(self, mdp: Any) -> None:
         """Refuse to be scored on a model that is visibly not the one it plans in. A copy passes."""
-        if mdp is not self.mdp and (mdp is None or not _look_alike(mdp, self.mdp)):
+        if mdp is not self.mdp and not (isinstance(mdp, NonStationaryMDP) and _look_alike(mdp, self.mdp)):
             raise ValueError(
                 f"{type(self).__name__} plans in the model that it was made for, {self.mdp}, and this "
                 "environment has another. Make it from this environment."
@@ -96,7 +97,9 @@ class ModelAgent(CompiledAgent):
 
 
 def needed_model(agent: ModelAgent, env: gym.Env) -> NonStationaryMDP:
-    if mdp := model_of(env):
+    mdp: Any = model_of(env)
+    if mdp:
+        check_tabular(mdp, type(agent).__name__)
         return mdp
     raise ValueError(
         f"{type(agent).__name__} needs the model, which only an ns_envs environment has. "

@@ -11,9 +11,9 @@ from ns_agents.planning.graph import graph_of
 from ns_agents.planning.leaves import changed
 from ns_agents.planning.tree import Stretch, Tree, new_nodes
 from ns_envs import NonStationaryMDP, checks
-from ns_envs.model.base import MAX_HORIZON
 from ns_envs.model.sources import Functions
 from ns_envs.model.tables import Block
+from ns_envs.model.task import MAX_HORIZON
 
 MAX_DEPTH = 1000
 BIAS_ERROR = 1e-7  # more than a solved bias can miss its fixed point by, for each unit of its span

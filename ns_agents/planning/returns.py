@@ -6,7 +6,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from ns_agents.core.agent import model_of
+from ns_agents.core.agent import tabular_model_of
 from ns_agents.planning.clock import ModelAgent
 from ns_agents.planning.leaves import changed, steps_left
 from ns_envs import NonStationaryMDP, checks
@@ -38,7 +38,7 @@ class ReturnDistribution:
 
 def return_distribution(agent: Any, env: gym.Env, t: int = 0) -> ReturnDistribution:
     """The law of the discounted return of the episode that starts at time `t`. The agent is not changed."""
-    mdp = model_of(env)
+    mdp = tabular_model_of(env)
     if mdp is None or mdp.setting == "continuing":
         raise ValueError(
             "A return needs episodes that end. Use ns_envs/Bridge-v0, or a model with terminal states or an "

@@ -7,7 +7,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from ns_agents.core.agent import Tunable, model_of
+from ns_agents.core.agent import Tunable, tabular_model_of
 from ns_agents.ucrl.learner import FOREVER
 from ns_agents.ucrl.optimism import OptimisticAgent, Phase, Radius
 from ns_envs import NonStationaryMDP, variation
@@ -34,7 +34,7 @@ class VarUCRL2(OptimisticAgent):
 
     def __init__(self, env: gym.Env, seed: int = 0, *, budget: Any = None, **common: Any) -> None:
         super().__init__(env, seed, **common)
-        mdp = model_of(env)
+        mdp = tabular_model_of(env)
         self._budget = self._known_budget(mdp, budget)
         total = self.budget.total if self.paper else max(self.budget.total, 1)
         ends = [0]

@@ -11,8 +11,9 @@ from ns_envs.families.kit import regimes
 from ns_envs.families.kit.description import Description, FamilyMDP, Route, Routed, Scheduled
 from ns_envs.families.kit.parameters import Parameters
 from ns_envs.families.kit.traced import TRACE_OPTIONS, traced_rate
-from ns_envs.model.base import MAX_HORIZON, checked_episode_length
+from ns_envs.model.base import checked_episode_length
 from ns_envs.model.sources import Source
+from ns_envs.model.task import MAX_HORIZON
 
 DEFAULT_HORIZON = 100_000
 COMMON_OPTIONS = ["horizon", "drift_seed", "episode_length", "render_mode"]

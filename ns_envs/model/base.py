@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterator
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 import numpy as np
 
@@ -10,16 +10,17 @@ from ns_envs import checks
 from ns_envs.kernels.sampling import Rules
 from ns_envs.model import inputs, jumps, sources
 from ns_envs.model.tables import Block, fill_rewards, mixed_rows
+from ns_envs.model.task import TaskModel
 
-MAX_HORIZON = 10**10
 OUTLINED_TICKS = 2**17  # a model with no more steps, or episodes, is read at every one
 
 Setting = Literal["continuing", "episodic", "terminating", "one episode"]
 
 
-class Model:
+class Model(TaskModel):
     """An immutable finite MDP that depends on the step. `NonStationaryMDP` describes the options."""
 
+    environment = "ns_envs.env:NonStationaryEnv"
     reward_unit: float | None = None  # what tolerances are a share of; None reads it from the rewards
 
     def __init__(
@@ -41,10 +42,9 @@ class Model:
         layout: dict[str, Any] | None = None,
         note: str = "",
     ) -> None:
+        super().__init__(horizon)
         self.source = source
-        self.horizon = checks.integer("horizon", horizon, 1, MAX_HORIZON)
         self.episode_length = checked_episode_length(episode_length, self.horizon)
-        self.cache: dict[str, Any] = {}  # the oracles' bounded memos; never pickled
         self.n_states, self.n_actions = self.block([0]).tables.row_of.shape
         self.reward_noise = checks.choice("reward_noise", reward_noise, [None, "bernoulli"])
         self.discount = checks.number("discount", discount, 0, 1, above=True)
@@ -111,6 +111,10 @@ class Model:
         if not self.terminal.any():
             return "continuing"
         return "one episode" if self.always_rewinds else "terminating"
+
+    @property
+    def may_terminate(self) -> bool:
+        return bool(self.terminal.any())
 
     @property
     def tick(self) -> int:
@@ -195,6 +199,12 @@ class Model:
         ):
             yield int(times[0]), self.block(times)
 
+    def content(self) -> Iterator[Any]:
+        tables = None
+        for _, block in self.blocks():
+            yield from block.frames if block.tables is tables else (*self.rules, *block.tables, *block.frames)
+            tables = block.tables
+
     def outline(self) -> Iterator[np.ndarray]:
         """Rising times from first to last, between which the model holds still or moves straight.
 
@@ -225,12 +235,6 @@ class Model:
     def __repr__(self) -> str:
         sizes = f"n_states={self.n_states}, n_actions={self.n_actions}, horizon={self.horizon}"
         return f"<NonStationaryMDP {self.family + ': ' if self.family else ''}{sizes}>"
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        return self  # immutable, and gym.make deep-copies its arguments
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "cache": {}}
 
     def _start_distribution(self, start: Any) -> np.ndarray:
         if np.ndim(start) == 0:

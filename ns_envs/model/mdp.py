@@ -90,6 +90,15 @@ class NonStationaryMDP(Model):
         return variation.lipschitz_constants(self)
 
 
+def check_tabular(mdp: Any, user: str) -> None:
+    """Refuse a model that has no P(t) and r(t) for `user` to read."""
+    if not isinstance(mdp, NonStationaryMDP):
+        raise ValueError(
+            f"{user} needs a NonStationaryMDP, whose tables P(t) and r(t) are known before a run, "
+            f"and this is a {type(mdp).__name__}."
+        )
+
+
 def _tables(P: Any, r: Any, options: dict[str, Any], drawn_rewards: bool = False) -> Any:
     coin_rewards = options.get("reward_noise") == "bernoulli"
     return inputs.tables_from(

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from ns_envs.model.mdp import NonStationaryMDP
+from ns_envs.model.task import model_of
 
 ORACLE_SHORTFALL = 0.1  # of random play's regret; an oracle that loses more is too weak to stand for 0
 
@@ -115,7 +116,8 @@ SCORERS: dict[str, type[Scorer]] = {
 
 def scorer_of(env: Any) -> Scorer:
     """The scorer of a single or vector environment: its model's own, or the one for its setting."""
-    mdp = getattr(env.unwrapped, "mdp", None)
-    if not isinstance(mdp, NonStationaryMDP):
+    mdp = model_of(env)
+    if mdp is None:
         return Scorer()
-    return getattr(mdp, "scorer", SCORERS[mdp.setting])(mdp)
+    usual = SCORERS[mdp.setting] if isinstance(mdp, NonStationaryMDP) and not mdp.scorer else Scorer
+    return (mdp.scorer or usual)(mdp)

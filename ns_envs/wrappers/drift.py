@@ -8,7 +8,7 @@ import gymnasium as gym
 import numpy as np
 
 from ns_envs import checks
-from ns_envs.env import NonStationaryEnv, requested_clock
+from ns_envs.env import ModelEnv, requested_clock
 from ns_envs.schedules import as_schedule
 from ns_envs.schedules.paths import Binding, BoundSchedule
 from ns_envs.wrappers.attributes import Attribute
@@ -58,7 +58,7 @@ class DriftParameters(gym.Wrapper, gym.utils.RecordConstructorArgs):
             refresh=refresh,
         )
         gym.Wrapper.__init__(self, env)
-        if isinstance(env.unwrapped, NonStationaryEnv):
+        if isinstance(env.unwrapped, ModelEnv):
             raise ValueError(
                 "To keep the oracles, give these schedules to ns_envs/<Family>-Custom-v0 instead."
             )

@@ -11,7 +11,7 @@ import gymnasium as gym
 import numpy as np
 
 from ns_envs import checks
-from ns_envs.env import NonStationaryEnv
+from ns_envs.env import ModelEnv, NonStationaryEnv
 from ns_envs.model import inputs
 from ns_envs.model.sources import BLOCK_STEPS, time_blocks
 from ns_envs.wrappers.drift import DriftParameters
@@ -171,7 +171,7 @@ def _drift_of(env: gym.Env, wrapper_name: str) -> Drift:
         env = env.env
     if isinstance(env, DriftParameters):
         return env
-    if isinstance(env, NonStationaryEnv):
+    if isinstance(env, ModelEnv):
         return env.mdp
     raise ValueError(
         f"{wrapper_name} needs an ns-envs environment, or one inside DriftParameters, not {env}."

@@ -5,7 +5,7 @@ from typing import Any, SupportsFloat
 
 import gymnasium as gym
 
-from ns_envs.env import NonStationaryEnv
+from ns_envs.env import ModelEnv
 from ns_envs.scoring import RegretScorer, scorer_of
 from ns_envs.wrappers import guards
 
@@ -22,7 +22,7 @@ class RecordRegret(gym.Wrapper, gym.utils.RecordConstructorArgs):
     def __init__(self, env: gym.Env) -> None:
         gym.utils.RecordConstructorArgs.__init__(self)
         gym.Wrapper.__init__(self, env)
-        if not isinstance(env.unwrapped, NonStationaryEnv):
+        if not isinstance(env.unwrapped, ModelEnv):
             raise ValueError(f"{env} has no model to measure regret on. Use an ns_envs environment.")
         self._core = env.unwrapped
         self._scorer = regret_scorer(env)
@@ -41,7 +41,7 @@ class RecordRegret(gym.Wrapper, gym.utils.RecordConstructorArgs):
         return observation, {**info, "regret": self.regret}
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
-        t, state = self._core.cursors.item(0)[:2]
+        t, state, _ = self._core.position()
         best = self._scorer.optimum_at(t, state)
         observation, reward, terminated, truncated, info = self.env.step(action)
         guards.check_step(self._core, t, info, terminated, truncated)

@@ -33,8 +33,9 @@ def make_agent(job: Job, env: gym.Env, seed: int) -> Any:
     given: dict[str, Any] = {"folder": job.folder} if job.folder else {}
     if stated_horizon(env) is None and "horizon" in catalogue.agent_keywords(job.agent):
         given["horizon"] = job.task.horizon
-    cls, seen = catalogue.agent_class(job.agent), job.task.wrap(env, job.wrappers)
-    return ns_agents.make(cls, seen, seed=seed, **given | copy.deepcopy(job.params))
+    agent = job.agent if catalogue.is_built_in(job.agent) else catalogue.agent_class(job.agent)
+    seen = job.task.wrap(env, job.wrappers)
+    return ns_agents.make(agent, seen, seed=seed, **given | copy.deepcopy(job.params))
 
 
 def play(job: Job, env: gym.Env) -> Record:

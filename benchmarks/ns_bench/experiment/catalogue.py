@@ -19,7 +19,8 @@ import ns_envs
 from ns_agents.core.agent import Kind
 from ns_agents.core.traits import is_sb3, traits
 from ns_bench.experiment.code import install_hint
-from ns_envs import NonStationaryEnv, checks
+from ns_envs import checks
+from ns_envs.env import ModelEnv
 
 KINDS = get_args(Kind)
 _OWN_ID = re.compile(r"ns_envs/([\w*-]+)-v0\b")
@@ -31,13 +32,17 @@ def short(label: str) -> str:
 
 
 def env_ids(name: Any) -> list[str]:
-    """The IDs that a full ID, a short one or a wildcard stands for."""
+    """The IDs that a full ID, a short one or a wildcard stands for.
+
+    A wildcard stands for ordinary finite tasks, and for those of other collections only if it fits none.
+    """
     if isinstance(name, str) and (":" in name or name in gym.registry):
         env_spec(name)
         return [name]
-    ids = {short(env_id): env_id for env_id in ns_envs.env_ids()}
+    ids = {short(env_id): env_id for env_id in ns_envs.env_ids("all")}
     wanted = str(name).removeprefix("ns_envs/").removesuffix("-v0")
-    matches = fnmatch.filter([key for key in ids if key != "Tabular"], wanted)  # It needs an `mdp`.
+    ready = [key for key in fnmatch.filter(ids, wanted) if gym.registry[ids[key]].kwargs.get("mdp", True)]
+    matches = [key for key in ready if ids[key] in ns_envs.env_ids()] or ready
     if not matches and difflib.get_close_matches(str(name), gym.registry.keys() - ids.values(), cutoff=0.85):
         checks.choice("environment", name, gym.registry)
     return [ids[found] for found in matches or [checks.choice("environment", wanted, ids)]]
@@ -62,12 +67,12 @@ def env_keywords(spec: gym.envs.registration.EnvSpec) -> set[str]:
     )
     taken = checks.keywords(creator)
     # A simulator's class hands its **kwargs on to code that knows neither.
-    open_ended = "**" in taken and (not isinstance(creator, type) or issubclass(creator, NonStationaryEnv))
+    open_ended = "**" in taken and (not isinstance(creator, type) or issubclass(creator, ModelEnv))
     return {"horizon", "drift_seed"} if open_ended else {"horizon", "drift_seed"} & taken.keys()
 
 
 def comes_with_model(spec: gym.envs.registration.EnvSpec) -> bool:
-    return "mdp" in spec.kwargs or short(spec.id) in ("Bridge", "Tabular")
+    return "mdp" in spec.kwargs or short(spec.id) == "Bridge"
 
 
 def wrapper(name: Any) -> Any:

@@ -17,7 +17,7 @@ from gymnasium.envs.registration import EnvSpec
 from numba.extending import is_jitted
 
 from ns_bench.experiment.code import Code, digest, is_users
-from ns_envs import NonStationaryMDP
+from ns_envs.model.task import TaskModel
 
 NOT_CONTENT = ("source", "cache", "layout", "note")  # attributes of a model
 _PIECE = re.compile(
@@ -26,13 +26,11 @@ _PIECE = re.compile(
 SAMPLED_TIMES = 64  # at which its named parameters are read
 
 
-def model_digest(mdp: NonStationaryMDP) -> str:
+def model_digest(mdp: TaskModel) -> str:
     """The fingerprint of a model's rules, and of its transitions and rewards at every step."""
-    hasher, tables = hashlib.sha256(), None
-    for _, block in mdp.blocks():
-        for part in block.frames if block.tables is tables else (*mdp.rules, *block.tables, *block.frames):
-            _add_array(hasher, np.asarray(part))
-        tables = block.tables
+    hasher = hashlib.sha256()
+    for part in mdp.content():
+        _add_array(hasher, np.asarray(part))
     return hasher.hexdigest()
 
 
@@ -41,7 +39,7 @@ def _add_array(hasher: Any, array: np.ndarray) -> None:
     hasher.update(array.ravel().view(np.uint8).data)
 
 
-def _rest_of(mdp: NonStationaryMDP) -> list[Any]:
+def _rest_of(mdp: TaskModel) -> list[Any]:
     """What else an agent or a measure can read of a model."""
     derived = [
         name for name in vars(mdp) if isinstance(getattr(type(mdp), name, 0), functools.cached_property)
@@ -89,7 +87,7 @@ class Reader(cloudpickle.Pickler):
         return 0
 
     def reducer_override(self, item: Any) -> Any:
-        if isinstance(item, NonStationaryMDP):
+        if isinstance(item, TaskModel):
             return str, (self._models.get(id(item)) or model_digest(item),), _rest_of(item)
         if isinstance(item, EnvSpec):  # it only says how the environment was made
             return str, ()

@@ -155,7 +155,8 @@ class Plan:
                 # What these modules do is in `state`, but the workers need their text.
                 for name in filter(is_users, [task.module, *Reader(vars(task.spec)).modules]):
                     self.prints.code.module(name)
-            references = [self._class(name)["code"] for name in scorer_of(env).references]
+            players = [*scorer_of(env).references, *(mdp.agents.values() if mdp else ())]
+            references = [self._class(name)["code"] for name in players]
             given = [record["options"], record.get("wrappers"), task.horizon]
             key = digest([entry.target, given, seed, state, references, self._core, versions(CORE)])
             facts = {"horizon": stated_horizon(env) or task.horizon, "note": mdp.note if mdp else ""}

@@ -15,7 +15,7 @@ def list_envs() -> pd.DataFrame:
     members = {suite: {env.target for env in read(suite, agents="random").envs} for suite in SUITES}
     rows = [
         (env_id, catalogue.short(env_id), ", ".join(suite for suite in SUITES if env_id in members[suite]))
-        for env_id in ns_envs.env_ids()
+        for env_id in ns_envs.env_ids("all")
     ]
     return pd.DataFrame(rows, columns=["env", "short", "suites"])
 
