@@ -73,7 +73,7 @@ class JaxAgent(abc.ABC):
         self.steps = self.stage = 0  # observed so far, in all and in this episode
         self.mean_reward = 0.0
         self._length = episodes.scored_length(env)
-        self._centres = self.settings["centre"] and not (mdp and mdp.terminal.any())
+        self._centres = self.settings["centre"] and not (mdp and mdp.may_terminate)
         for module in ("jax", "optax"):
             checks.require(module, "jax")
         # Handing each small update to another thread would cost as much as doing it.
