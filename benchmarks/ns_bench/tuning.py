@@ -32,6 +32,7 @@ from ns_envs import checks
 
 FIRST_TUNING_SEED = 1_000_000
 MAX_KEPT_MDPS = 256
+OVER_LIMIT = 1e200  # the least loss of a trial that breaks a limit: more than any other's
 
 
 @dataclass
@@ -75,7 +76,8 @@ def tune(
     The tasks are those of `envs` or `experiment` (by default, the standard suite's), on `seeds` seeds from
     1,000,000. The search covers an agent's `tunable`, or else the `ranges` that it takes, whose values are
     `(low, high)`, `(low, high, "log")` or a list of choices. `params` are held fixed. Trial 0 is the agent's
-    defaults. `per_task` searches for each task apart. `seed` seeds the search.
+    defaults. `per_task` searches for each task apart. `seed` seeds the search. Trials with runs that break a
+    limit, which `over_limit` counts, come after all others, the least far over first.
 
     The best parameters go to the table's `attrs["best"]` by task label (or "all"); with several agents, by
     agent first. With `out`, they go to that experiment file, and every trial is kept in a folder beside it.
@@ -235,7 +237,10 @@ def _score(found: Results) -> tuple[float, dict[str, Any]]:
         raise ValueError(
             f"{odd[0]} is scored by returns, in units of its own: tune on it alone, or --per-task."
         )
-    return float(losses.mean()), {measures.iloc[0]: float(stats.chosen(runs).mean()), "error": ""}
+    columns: dict[str, Any] = {measures.iloc[0]: float(stats.chosen(runs).mean()), "error": ""}
+    if len(excess := stats.breaches(runs).dropna()):
+        columns["over_limit"] = int((excess > 0).sum())
+    return float(OVER_LIMIT * (1 + excess.mean()) if excess.any() else losses.mean()), columns
 
 
 def _check_replaceable(path: Path, setting: Experiment) -> None:

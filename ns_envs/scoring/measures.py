@@ -21,6 +21,8 @@ class Measure(NamedTuple):
     better: Literal["lower", "higher"] | None  # None for a yardstick, which summaries leave out
     compute: Callable[[Scores], float]
     style: str = ",.3f"  # a format specification
+    versus: str | None = None  # the report draws the measure of that name against this one
+    limit: float | None = None  # a run that is worse breaks the limit, and its agent ranks below the rest
 
 
 MEASURES: dict[str, Measure] = {}

@@ -1,9 +1,12 @@
-"""The report's figures of leaderboards and of series along a run."""
+"""The report's figures of leaderboards and of series along a run, and of one measure against another."""
+
+from typing import Any
 
 import matplotlib
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter
 
 from ns_bench.output.drawing import (
     Look,
@@ -13,11 +16,13 @@ from ns_bench.output.drawing import (
     make_panels,
     mark_changes,
     text_scale,
+    tick,
 )
+from ns_bench.output.tables import OVER_LIMIT
 from ns_bench.results import stats
 from ns_bench.results.manifest import Pair
 from ns_bench.results.runs import Results
-from ns_envs.scoring import Scores
+from ns_envs.scoring import MEASURES, Measure, Scores
 
 TITLES = {"regret": "Dynamic regret", "return": "Return of an episode"}
 
@@ -32,8 +37,8 @@ def leaderboard(board: pd.DataFrame, look: dict[str, Look]) -> Figure:
     for at, row in zip(y, board.itertuples(), strict=True):
         colour = look[row.agent].colour
         axes.plot([row.low, row.high], [at, at], color=colour, linewidth=2.5, alpha=0.5)
-        axes.plot(row.iqm, at, "o", color=colour, markerfacecolor=colour if row.complete else "none")
-    labels = [fit(row.agent) + ("" if row.complete else f" ({row.runs} runs)") for row in board.itertuples()]
+        axes.plot(row.iqm, at, _marker(row), color=colour, markerfacecolor=colour if row.complete else "none")
+    labels = [_name(row) + ("" if row.complete else f" ({row.runs} runs)") for row in board.itertuples()]
     heads = np.flatnonzero(np.diff(group, prepend=-1))
     titles = [
         f"Told {told}" if told == "nothing" else f"Told the {told}" for told in board["told"].iloc[heads]
@@ -103,6 +108,39 @@ def reward(found: Results, pairs: list[Pair], look: dict[str, Look]) -> Figure:
             draw_line(axes, middles, earned, fit(label), look[label], lw=0.9)
         add_legend(axes)
     return figure
+
+
+def versus(rows: pd.DataFrame, pairs: list[Pair], look: dict[str, Look], x: Measure) -> Figure:
+    """From one task's rows of the summary: each agent's mean of one measure against its mean of another."""
+    y = MEASURES[str(x.versus)]
+    points = {row.agent: row for row in rows.dropna(subset=[x.name, y.name]).itertuples()}
+    figure, panels = make_panels([p for p in pairs if p.agent["label"] in points], fit(y.title), x.title)
+    for axes, members in panels:
+        for row in (points[pair.agent["label"]] for pair in members):
+            own = look[row.agent]._replace(dash="")
+            across, up, *spread = rows.loc[row.Index, [x.name, y.name, f"{y.name}_ci", f"{x.name}_ci"]]
+            draw_line(axes, across, up, _name(row), own, marker=_marker(row))
+            axes.errorbar(across, up, *spread, color=own.colour, linewidth=0.7)
+        if x.limit is not None:
+            axes.axvline(x.limit, color="grey", linestyle="--", linewidth=0.8, zorder=0)
+        if x.limit and rows[x.name].abs().max() > 10 * abs(x.limit):  # or those near it would be one blot
+            axes.set_xscale("symlog", linthresh=abs(x.limit))
+            axes.set_xticks(x.limit * np.array([0, 0.5, 1, 3, 10]))
+            axes.xaxis.set_major_formatter(FuncFormatter(tick))
+        if x.style.endswith("%"):
+            axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{100 * value:z.6g}%"))
+        if axes is not panels[0][0]:
+            axes.sharex(panels[0][0])
+        add_legend(axes)
+    return figure
+
+
+def _marker(row: Any) -> str:
+    return "x" if row.over_limit else "o"
+
+
+def _name(row: Any) -> str:
+    return fit(row.agent) + f" ({OVER_LIMIT})" * bool(row.over_limit)
 
 
 def _at(steps: np.ndarray, stored: np.ndarray, values: np.ndarray) -> np.ndarray:

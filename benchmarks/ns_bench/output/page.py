@@ -20,7 +20,7 @@ from ns_bench.output.sweep_figures import sweep_figures
 from ns_bench.results.manifest import Pair
 from ns_bench.results.runs import Results
 from ns_bench.results.store import write_atomically
-from ns_envs.scoring.measures import RECOVERY_LEVEL
+from ns_envs.scoring.measures import MEASURES, RECOVERY_LEVEL
 
 MOST_SERIES = 10  # drawn for each task; `curves` has them all
 
@@ -66,7 +66,7 @@ def render(folder: Path, found: Results, analysis: tables.Analysis, stamp: str) 
         for label, rows in summary.groupby("env", sort=False):
             name, pairs = catalogue.short(label), [pair for pair in found.pairs if pair.env["label"] == label]
             pictures = [
-                picture(f"{name}-{what}", figure) for what, figure in _task_figures(found, pairs, look)
+                picture(f"{name}-{what}", figure) for what, figure in _task_figures(found, pairs, rows, look)
             ]
             cells = tables.summary_cells(rows).drop(columns="Task", errors="ignore")
             notes = [*filter(None, [pairs[0].env["note"]]), *tables.notes(runs[runs["env"] == label])]
@@ -108,7 +108,12 @@ def render(folder: Path, found: Results, analysis: tables.Analysis, stamp: str) 
     )
 
 
-def _task_figures(found: Results, pairs: list[Pair], look: dict[str, Any]) -> Iterator[tuple[str, Figure]]:
+def _task_figures(
+    found: Results, pairs: list[Pair], rows: pd.DataFrame, look: dict[str, Any]
+) -> Iterator[tuple[str, Figure]]:
+    for x in MEASURES.values():
+        if x.versus and len(rows.reindex(columns=[x.name, x.versus]).dropna()):
+            yield f"{x.versus}-against-{x.name}", figures.versus(rows, pairs, look, x)
     names = dict.fromkeys(
         name for pair in pairs for run in found.finished(pair).values() for name in run.curves
     )

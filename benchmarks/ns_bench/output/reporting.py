@@ -69,7 +69,7 @@ def write_report(folder: Path, found: Results, *, figures: bool = True, force: b
         (folder / "experiment.json").read_text("utf-8"),
         sorted(found.records),
         found.damage_notes(),
-        list(MEASURES),
+        [(measure.name, measure.versus, measure.limit) for measure in MEASURES.values()],
         str({name: value for name, value in dict.items(matplotlib.rcParams) if name != "backend"}),
         sorted(found.failures.items()),
     ]

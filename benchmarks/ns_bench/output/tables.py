@@ -16,6 +16,7 @@ WORDS = ("Task", "Agent", "Told", "Measure", "Against")  # the columns that hold
 BOLD_NOTE = "Bold: the best mean of a task, and the best among several agents that are told the same."
 GROUPS_TITLE = "By group: IQM of relative regret, with its 95% interval"
 OUTSIDE_NOTE = "* Outside its assumption: it assumes gradual change, and tasks with switches jump."
+OVER_LIMIT = "over limit"
 
 
 class Analysis(NamedTuple):
@@ -46,7 +47,7 @@ def leaderboard_cells(board: pd.DataFrame) -> pd.DataFrame:
     rows = [
         (
             row.told,
-            "partial" if not row.complete else "" if pd.isna(row.rank) else str(row.rank),
+            _standing(row) or ("" if pd.isna(row.rank) else str(row.rank)),
             row.agent,
             _number(row.iqm, 3),
             _interval(row.low, row.high, 3),
@@ -56,9 +57,17 @@ def leaderboard_cells(board: pd.DataFrame) -> pd.DataFrame:
         )
         for row in board.itertuples()
     ]
-    return pd.DataFrame(
+    cells = pd.DataFrame(
         rows, columns=["Told", "Rank", "Agent", "IQM", "95% interval", "Tasks", "Runs", "s/run"]
     )
+    if board["over_limit"].any():
+        cells.insert(cells.shape[1] - 1, "Over limit", list(map(str, board["over_limit"])))
+    return cells
+
+
+def _standing(row: Any) -> str:
+    """Why a row of a leaderboard cannot be ranked."""
+    return OVER_LIMIT if row.over_limit else "" if row.complete else "partial"
 
 
 def group_cells(groups: pd.DataFrame, board: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -73,7 +82,7 @@ def group_cells(groups: pd.DataFrame, board: pd.DataFrame) -> tuple[pd.DataFrame
     scores = [
         _number(row.iqm, 3)
         + ("" if np.isnan(row.low) else f" ({_interval(row.low, row.high, 3)})")
-        + ("" if row.complete else " partial")
+        + f" {_standing(row)}".rstrip()
         for row in groups.itertuples()
     ]
     cells = by_agent(scores, BLANK)
@@ -99,6 +108,7 @@ def summary_cells(summary: pd.DataFrame) -> pd.DataFrame:
             "Runs": [
                 f"{n}" if n == of else f"{n} of {of}" for n, of in summary[["runs", "planned"]].to_numpy()
             ],
+            "Over limit": [str(count or BLANK) for count in summary["over_limit"]],
             **{measure.title: _means(summary, measure) for measure in _compared(summary)},
             "s/run": summary["seconds"].map(_seconds),
         }
@@ -109,12 +119,14 @@ def summary_cells(summary: pd.DataFrame) -> pd.DataFrame:
 def best_cells(summary: pd.DataFrame) -> pd.DataFrame:
     """Which of `summary_cells` are best in their task, among agents told the same that have every seed.
 
-    An agent that is alone in its group has beaten nobody, so it must be the best of all.
+    An agent that is alone in its group has beaten nobody, so it must be the best of all. One that breaks a
+    limit is never best.
     """
     whole = summary["runs"] == summary.groupby("env")["runs"].transform("max")
     eligible = summary[whole & (summary["told"] != "reference")]
+    has_rivals, best = eligible.groupby(["env", "told"])["agent"].transform("size") > 1, {}
+    eligible = eligible[eligible["over_limit"] == 0]
     tasks, groups = eligible.groupby("env"), eligible.groupby(["env", "told"])
-    has_rivals, best = groups["agent"].transform("size") > 1, {}
     for name, title, better, *_ in _compared(summary):
         of_task, of_group = (
             x[name].transform("min" if better == "lower" else "max") for x in (tasks, groups)
@@ -134,7 +146,8 @@ def ablation_cells(runs: pd.DataFrame, summary: pd.DataFrame) -> tuple[pd.DataFr
         rows = [[lookup.get((env, agent), blank) for agent in agents] for env in summary["env"].unique()]
         return pd.DataFrame(rows, columns=agents)
 
-    cells, first = by_task(summary_cells(summary), BLANK), ~summary["env"].duplicated()
+    marked = summary_cells(summary).add(np.where(summary["over_limit"], f" {OVER_LIMIT}", ""), axis="index")
+    cells, first = by_task(marked, BLANK), ~summary["env"].duplicated()
     cells.insert(0, "Measure", list(titles[first]), allow_duplicates=True)
     cells.insert(0, "Task", list(summary["env"][first].map(catalogue.short)), allow_duplicates=True)
     return cells, by_task(best_cells(summary), False)
@@ -156,7 +169,12 @@ def notes(runs: pd.DataFrame) -> list[str]:
             "Relative regret counts from the clairvoyant optimum, not from the oracle, on the seeds where "
             f"the oracle's regret is over a tenth of random play's: {', '.join(map(catalogue.short, fast))}."
         )
-    return found
+    return found + [
+        f"A run is over the limit if its {measure.title} is worse than {measure.limit:{measure.style}}. "
+        "An agent with any such run has no rank and no bold entry."
+        for name, measure in MEASURES.items()
+        if measure.limit is not None and name in runs and runs[name].notna().any()
+    ]
 
 
 def _compared(summary: pd.DataFrame) -> list[Measure]:

@@ -58,9 +58,22 @@ def losses(runs: pd.DataFrame) -> pd.Series:
     return chosen(runs) * runs["env"].map(signs)
 
 
+def breaches(runs: pd.DataFrame) -> pd.Series:
+    """How far each run is past the limits that measures declare: 0 if it keeps them, NaN if it has none."""
+    excess = {
+        name: ((runs[name] - measure.limit) * (1 if measure.better == "lower" else -1)).clip(lower=0)
+        for name, measure in MEASURES.items()
+        if measure.limit is not None and name in runs
+    }
+    return pd.DataFrame(excess, runs.index, dtype=float).sum(axis="columns", min_count=1)
+
+
 def summary(runs: pd.DataFrame) -> pd.DataFrame:
-    """A row for each task and agent: means over finished seeds, with 95% half-widths in the `_ci` columns."""
-    by_pair = runs.groupby(["env", "agent", "told"], sort=False)
+    """A row for each task and agent: means over finished seeds, with 95% half-widths in the `_ci` columns.
+
+    `over_limit` counts the runs that break a limit.
+    """
+    by_pair = runs.assign(over_limit=breaches(runs) > 0).groupby(["env", "agent", "told"], sort=False)
     table = pd.DataFrame({"runs": by_pair["seconds"].count(), "planned": by_pair.size()})
     for column in (name for name, measure in MEASURES.items() if measure.better and name in runs):
         table[column] = by_pair[column].mean()
@@ -69,18 +82,24 @@ def summary(runs: pd.DataFrame) -> pd.DataFrame:
         )
     table["outside"] = by_pair["outside"].any()
     table["seconds"] = by_pair["seconds"].median()
+    table["over_limit"] = by_pair["over_limit"].sum()
     table = table.reset_index()
     order = table.assign(task=pd.factorize(table["env"])[0], group=table["told"].map(told_order))
-    order = order.sort_values(["task", "group", "regret", "mean_return"], ascending=[True, True, True, False])
+    keys = ["task", "group", "over_limit", "regret", "mean_return"]
+    order = order.sort_values(keys, ascending=[key != "mean_return" for key in keys])
     return table.loc[order.index].reset_index(drop=True)
 
 
 def ablation(runs: pd.DataFrame, measure: str | None = None) -> pd.DataFrame:
     """A row for each task and a column for each agent or variant: the mean over seeds of one measure.
 
-    By default it is relative regret, or the mean return on a task that has none.
+    By default it is relative regret, or the mean return on a task that has none, and is left empty where
+    the agent breaks a limit.
     """
-    values = chosen(runs) if measure is None else runs[checks.choice("measure", measure, MEASURES)]
+    breaks = (breaches(runs) > 0).groupby([runs["env"], runs["agent"]]).transform("any")
+    values = (
+        chosen(runs).mask(breaks) if measure is None else runs[checks.choice("measure", measure, MEASURES)]
+    )
     means = runs.assign(value=values).groupby(["env", "agent"])["value"].mean().unstack()
     return means.loc[runs["env"].unique(), runs["agent"].unique()]
 
@@ -88,12 +107,15 @@ def ablation(runs: pd.DataFrame, measure: str | None = None) -> pd.DataFrame:
 def leaderboard(runs: pd.DataFrame, shared: bool = False) -> pd.DataFrame:
     """A row for each agent: the interquartile mean of its relative regret over tasks and seeds.
 
-    Agents are ranked among those told the same, and only if they have every task and seed of the table.
+    Agents are ranked among those told the same, and only if they have every task and seed of the table
+    and break no limit. `over_limit` counts the runs that do.
     `shared` keeps just the tasks and seeds that all agents with any result have.
     """
     scores = _scores(runs, runs["relative_regret"])
+    broken = runs[breaches(runs) > 0]
     if shared:
         scores = scores.dropna(axis="columns", how="all").dropna()
+        broken = broken[broken.set_index(["env", "seed"]).index.isin(scores.index)]
     by_agent = runs.groupby("agent", sort=False)
     told, seconds = by_agent["told"].agg(_all_told), by_agent["seconds"].median()
     scored = runs["env"].isin(runs["env"][runs["relative_regret"].notna()])
@@ -108,10 +130,13 @@ def leaderboard(runs: pd.DataFrame, shared: bool = False) -> pd.DataFrame:
         )
     columns = ["agent", "told", "iqm", "low", "high", "tasks", "runs", "complete", "seconds"]
     board = pd.DataFrame(rows, columns=columns).astype({"complete": bool})
-    ranked = board[board["complete"] & (board["told"] != "reference")]
+    board["over_limit"] = [(broken["agent"] == agent).sum() for agent in board["agent"]]
+    ranked = board[board["complete"] & (board["over_limit"] == 0) & (board["told"] != "reference")]
     board.insert(0, "rank", ranked.groupby("told")["iqm"].rank(method="min").astype("Int64"))
     order = board.assign(group=board["told"].map(told_order), partial=~board["complete"])
-    return board.loc[order.sort_values(["group", "partial", "iqm"]).index].reset_index(drop=True)
+    return board.loc[order.sort_values(["group", "over_limit", "partial", "iqm"]).index].reset_index(
+        drop=True
+    )
 
 
 def group_scores(runs: pd.DataFrame) -> pd.DataFrame:
@@ -124,7 +149,8 @@ def group_scores(runs: pd.DataFrame) -> pd.DataFrame:
 def improvement(runs: pd.DataFrame) -> pd.DataFrame:
     """A row for each ordered pair of agents: how often `agent` beats `rival` on the same task and seed.
 
-    That is by less regret, or by a higher mean return on a task that has none.
+    That is by less regret, or by a higher mean return on a task that has none. If either run breaks a
+    limit, it is by breaking it less.
     Ties count a half, every task weighs the same, and only the tasks and seeds that both have are used.
     """
     scored = (
@@ -132,6 +158,7 @@ def improvement(runs: pd.DataFrame) -> pd.DataFrame:
     )  # One-episode tasks have neither.
     scores = _scores(runs, losses(runs).where(scored))
     values = scores.to_numpy()
+    excess = _scores(runs, breaches(runs).fillna(0)).reindex(scores.index).to_numpy()
     weights: dict[bytes, tuple[pd.Index, np.ndarray, np.ndarray]] = {}
     rows = []
     for i, agent in enumerate(scores):
@@ -146,7 +173,8 @@ def improvement(runs: pd.DataFrame) -> pd.DataFrame:
                 counts = np.array([np.bincount(draw, minlength=len(cells)) for draw in _draws(cells)])
                 weights[both.tobytes()] = cells, weight, counts * weight
             cells, weight, resampled = weights[both.tobytes()]
-            wins = (1 + np.sign(values[both, j] - values[both, i])) / 2
+            lead = excess[both, j] - excess[both, i]
+            wins = (1 + np.sign(np.where(lead, lead, values[both, j] - values[both, i]))) / 2
             rows.append([agent, rival, *_estimate(weight @ wins, resampled @ wins, cells), len(cells)])
     return pd.DataFrame(rows, columns=["agent", "rival", "probability", "low", "high", "runs"])
 
