@@ -35,6 +35,8 @@ AGENTS = {
     "ppo-restart": "ns_agents.deep.forgetting:RestartPPOAgent",
     "dqn-window": "ns_agents.deep.forgetting:WindowDQNAgent",
     "jax-dqn": "ns_agents.deep.jax_dqn:JaxDQN",
+    "stream-q": "ns_agents.deep.stream_q:StreamQ",
+    "stream-ac": "ns_agents.deep.stream_ac:StreamAC",
 }
 
 

@@ -43,7 +43,7 @@ class JaxAgent(abc.ABC):
     defaults: ClassVar[dict[str, Any]] = {}  # the other settings. Each takes values of its default's type
     limits: ClassVar[dict[str, tuple[float, float]]] = {}  # otherwise a count is 1 or more, a float 0 or more
     presets: ClassVar[dict[str, dict[str, Any]]] = {}
-    default_network: ClassVar[MLP] = MLP()
+    default_network: MLP = MLP()
 
     def __init__(
         self,
@@ -146,10 +146,10 @@ class JaxAgent(abc.ABC):
         return np.array([self.choose(*pair, generator) for pair in pairs]), stage + 1
 
     def new_network(
-        self, outputs: int, optimiser: Callable[[Any], Any], network: Any = None
+        self, outputs: int, optimiser: Callable[[Any], Any], network: Any = None, encoding: Any = None
     ) -> tuple[Head, Learning]:
         """A head and its first state. `optimiser` is a module's function from weights to their state."""
-        head = Head(network or self.network, self.encoding, outputs)
+        head = Head(network or self.network, encoding or self.encoding, outputs)
         checks.fits_in_memory(f"Training {head.size:,} weights", 4 * COPIES * head.size, "Use fewer.")
         seed = on_cpu(self.generator.integers(2**32, dtype=np.uint32))
         return head, compiled(_start, head, self.remedy, optimiser)(seed)
