@@ -1,10 +1,10 @@
-"""PPO and DQN, changed so that they forget."""
+"""PPO and DQN at SB3's own settings, changed so that they forget."""
 
 from typing import Any
 
 import gymnasium as gym
 
-from ns_agents.deep.sb3 import DQNAgent, SB3Agent
+from ns_agents.deep.sb3 import SB3Agent
 from ns_envs import checks
 
 
@@ -31,8 +31,10 @@ class RestartPPOAgent(SB3Agent):
             model.policy.set_training_mode(False)
 
 
-class WindowDQNAgent(DQNAgent):
+class WindowDQNAgent(SB3Agent):
     """DQN that replays only the last `window` steps, and refreshes its target network 20 times a window."""
+
+    algorithm_name = "DQN"
 
     def __init__(self, env: gym.Env, seed: int = 0, *, window: int | None = None, **options: Any) -> None:
         if window is not None and "buffer_size" in options:

@@ -152,7 +152,7 @@ class JaxAgent(abc.ABC):
         head = Head(network or self.network, encoding or self.encoding, outputs)
         checks.fits_in_memory(f"Training {head.size:,} weights", 4 * COPIES * head.size, "Use fewer.")
         seed = on_cpu(self.generator.integers(2**32, dtype=np.uint32))
-        return head, compiled(_start, head, self.remedy, optimiser)(seed)
+        return head, compiled(_start, head, self.remedy, optimiser, rare=True)(seed)
 
     def dead_units(self, rows: np.ndarray, *networks: tuple[Head, Learning]) -> dict[str, float]:
         """The diagnostic: the share of the networks' hidden units that are dormant on some rows."""

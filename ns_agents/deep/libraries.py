@@ -23,12 +23,19 @@ optax: Any = _Deferred("optax")
 
 
 @functools.lru_cache(maxsize=256)
-def compiled(function: Callable[..., Any], *fixed: Any, donate: bool = False) -> Callable[..., Any]:
+def compiled(
+    function: Callable[..., Any], *fixed: Any, donate: bool = False, rare: bool = False
+) -> Callable[..., Any]:
     """`function` with its first arguments fixed, compiled once for all the agents that share them.
 
     With `donate`, the first remaining argument is updated in place, and cannot be used again.
+    A `rare` call is not worth optimising, which takes half of the time to compile.
     """
-    return jax.jit(functools.partial(function, *fixed), donate_argnums=(0,) if donate else ())
+    return jax.jit(
+        functools.partial(function, *fixed),
+        donate_argnums=(0,) if donate else (),
+        compiler_options={"xla_backend_optimization_level": 0} if rare else None,
+    )
 
 
 def on_cpu(tree: Any) -> Any:

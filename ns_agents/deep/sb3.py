@@ -16,18 +16,21 @@ import numpy as np
 
 from ns_agents.core.agent import Kind, Told, Tunable, discrete_size, model_of
 from ns_agents.deep import episodes, logs
+from ns_agents.deep.divergence import diverged
 from ns_envs import checks
 from ns_envs.wrappers import ObserveStage
 from ns_envs.wrappers.stack import stated_horizon
 
 POLICY_BATCH = 256  # states are one-hot encoded, so a whole large table at once would need S^2 floats
 LOG_POINTS = 100
+CHECK_EVERY = 500  # steps between looks at the weights
 
 
 class SB3Agent:
     """An SB3 algorithm class as an agent, with its model in `.model`.
 
     Args:
+        preset: None for the settings in `tunable` and `defaults`, or "sb3" for the library's own.
         horizon: Needed only on an environment that states none.
         folder: Where TensorBoard logs go, unless `tensorboard_log` says otherwise.
         observe_stage: With `episode_length`, show the network how far the episode has come.
@@ -37,6 +40,7 @@ class SB3Agent:
     told: ClassVar[Told] = "nothing"
     kind: ClassVar[Kind] = "deep"
     tunable: ClassVar[dict[str, Tunable]] = {}
+    defaults: ClassVar[dict[str, Any]] = {}  # our other settings
     has_paper_preset: ClassVar[bool] = False
     packages: ClassVar[tuple[str, ...]] = ("stable-baselines3", "torch")
     algorithm_name: ClassVar[str] = "PPO"
@@ -51,6 +55,7 @@ class SB3Agent:
         seed: int = 0,
         *,
         algorithm: Any = None,
+        preset: str | None = None,
         horizon: int | None = None,
         folder: str | os.PathLike | None = None,
         observe_stage: bool = True,
@@ -62,20 +67,20 @@ class SB3Agent:
         self.seed = checks.integer("seed", seed, 0, 2**32 - 1)
         self.horizon = stated_horizon(env) if horizon is None else checks.integer("horizon", horizon, 1)
         self._space = env.observation_space
-        vector = self._space.shape is not None and len(self._space.shape) <= 1
-        if (
-            checks.choice("observe_stage", observe_stage, [True, False])
-            and vector
-            and episodes.hides_stage(env)
-        ):
+        shown = checks.choice("observe_stage", observe_stage, [True, False]) and episodes.hides_stage(env)
+        if shown and self._space.shape is not None and len(self._space.shape) <= 1:
             self._stages = env.get_wrapper_attr("mdp").episode_length
         defaults: dict[str, Any] = {"policy": _default_policy(algorithm, self._space), "device": "cpu"}
+        if checks.choice(f"{algorithm.__name__} preset", preset, [None, "sb3"]) is None:
+            defaults |= copy.deepcopy(self.defaults) | {name: x.default for name, x in self.tunable.items()}
         if "gamma" in names:
             defaults |= episodes.discount_setting(env)
+        if options.get("policy_kwargs"):
+            options["policy_kwargs"] = defaults.get("policy_kwargs", {}) | options["policy_kwargs"]
         if log := options.get("tensorboard_log") or folder:
             options["tensorboard_log"] = os.fspath(log)
         self._random_state: tuple | None = _global_random_state()
-        with self._own_randomness():
+        with self._own_randomness(), _refusing_spaces(algorithm, env):
             self.model = algorithm(env=self._as_learnt(env), seed=self.seed, **defaults | options)
         # DQN explores with the space's generator, which every agent made from `env` would share.
         self.model.action_space = copy.deepcopy(self.model.action_space)
@@ -104,6 +109,8 @@ class SB3Agent:
         def after_step(*_: Any) -> bool:
             self._t = env.unwrapped.t if self._stages else 0
             gate.open = proceed()
+            if not (gate.open and model.num_timesteps % CHECK_EVERY):
+                self._check_finite()
             if log_every and not (gate.open and (model.num_timesteps - start) % log_every):
                 logs.record(model, env.totals())
             return gate.open or keeps_last_step
@@ -120,6 +127,9 @@ class SB3Agent:
             log = logs.own_log(model, f"{type(model).__name__}_{task}_seed{self.seed}")
             with log, self._own_randomness(), contextlib.suppress(_RunOver):
                 model.learn(steps, callback, **options)
+        except ValueError:  # torch's complaint about a distribution's parameters, perhaps
+            self._check_finite()
+            raise
         finally:
             model.env = None
             if own_env is not None:
@@ -187,6 +197,11 @@ class SB3Agent:
         seen = np.column_stack([np.array(rows), stages]).astype(np.float32)
         return seen[0] if single else seen
 
+    def _check_finite(self) -> None:
+        """A loss that is not finite spoils the weights, and DQN would play on with them."""
+        if not all(weights.isfinite().all() for weights in self.model.policy.parameters()):
+            raise diverged(type(self.model).__name__, self.model.num_timesteps)
+
     def _before_rollout(self, done: int, steps: int) -> None:
         """A hook for subclasses, called when `done` of a run's `steps` have been played."""
 
@@ -207,22 +222,6 @@ class SB3Agent:
         finally:
             self._random_state = _global_random_state()
             _set_global_random_state(outside)
-
-
-class PPOAgent(SB3Agent):
-    """SB3's PPO with its default settings."""
-
-
-class A2CAgent(SB3Agent):
-    """SB3's A2C with its default settings."""
-
-    algorithm_name = "A2C"
-
-
-class DQNAgent(SB3Agent):
-    """SB3's DQN with its default settings, which assume that the task does not change."""
-
-    algorithm_name = "DQN"
 
 
 def adopt(model: Any) -> SB3Agent:
@@ -256,6 +255,21 @@ class _Gate(gym.Wrapper):
         if not self.open:
             raise _RunOver
         return self.env.step(action)
+
+
+@contextlib.contextmanager
+def _refusing_spaces(algorithm: Any, env: gym.Env) -> Iterator[None]:
+    """Turn SB3's assertions about spaces into errors that give the remedy."""
+    try:
+        yield
+    except (AssertionError, NotImplementedError) as error:
+        if "space" not in str(error).lower():
+            raise
+        raise ValueError(
+            f"{algorithm.__name__} cannot take the observations {env.observation_space} with the actions "
+            f'{env.action_space}. SB3 says: {error}\nUse "dqn" for Discrete actions, "sac" for a Box '
+            'and "ppo" for either. gymnasium.wrappers.FlattenObservation makes nested observations a Box.'
+        ) from error
 
 
 def _default_policy(algorithm: Any, space: gym.Space) -> str:

@@ -8,7 +8,7 @@ import pytest
 import ns_agents
 import ns_envs  # noqa: F401
 
-NAMES = ["jax-dqn"]
+NAMES = ["jax-ppo", "jax-dqn"]
 
 
 def queue(horizon=600, **options):

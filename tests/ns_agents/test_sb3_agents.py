@@ -63,7 +63,7 @@ def test_copies_of_a_trained_agent_go_on_alike(name):
 def test_training_is_sb3s_own(name, algorithm):
     plain = algorithm("MlpPolicy", bandit(100), seed=3, device="cpu", **QUICK[name])
     plain.learn(100, callback=lambda *_: plain.num_timesteps < 100)
-    by_name = ns_agents.make(name, bandit(100), 3, **QUICK[name])
+    by_name = ns_agents.make(name, bandit(100), 3, preset="sb3", **QUICK[name])
     by_class = ns_agents.make(algorithm, bandit(100), 3, **QUICK[name])
     ready_made = algorithm("MlpPolicy", bandit(100), seed=3, device="cpu", **QUICK[name])
     for agent in ready_made, by_name, by_class:
@@ -259,6 +259,32 @@ def test_runs_that_share_a_tensorboard_log_never_merge(tmp_path):
 def test_bad_parameters_are_refused_by_name(name, params, message):
     with pytest.raises(ValueError, match=message):
         ns_agents.make(name, bandit(), **params)
+
+
+def test_sac_has_our_settings_unless_the_librarys_are_asked_for():
+    env = gym.make("Pendulum-v1")
+    agent = ns_agents.make("sac", env, learning_starts=20, policy_kwargs={"n_critics": 1})
+    assert ns_agents.run(agent, env, horizon=40).actions.shape == (40, 1)
+    assert (agent.model._n_updates > 0, len(agent.model.critic.q_networks)) == (True, 1)
+    assert agent.model.policy.net_arch == agent.defaults["policy_kwargs"]["net_arch"]
+    own = ns_agents.make("sac", env, preset="sb3").model
+    assert (own.policy.net_arch, own.buffer_size) == ([256, 256], 1_000_000)
+
+
+@pytest.mark.parametrize(
+    ("name", "task"), [("sac", "CartPole-v1"), ("dqn", "Pendulum-v1"), ("ppo", "Blackjack-v1")]
+)
+def test_spaces_that_an_algorithm_cannot_take_are_refused_with_the_remedy(name, task):
+    with pytest.raises(ValueError, match=r'(?s)cannot take.*"ppo" for either'):
+        ns_agents.make(name, gym.make(task))
+
+
+@pytest.mark.parametrize("name", ["ppo", "dqn"])
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_a_loss_that_is_not_finite_fails_the_run(name):
+    agent = ns_agents.make(name, bandit(), learning_rate=1e30, **QUICK[name])
+    with pytest.raises(FloatingPointError, match="loss became NaN or infinite"):
+        ns_agents.run(agent, bandit())
 
 
 def test_models_whose_environment_run_cannot_stand_in_for_are_refused():

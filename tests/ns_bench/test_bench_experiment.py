@@ -4,6 +4,7 @@ import shutil
 import sys
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 import pytest
 
@@ -115,12 +116,14 @@ def test_drawing_is_no_part_of_a_key_and_stepping_is(monkeypatch):
         assert (keys(envs=QUEUE, agents="random", seeds=1, horizon=100) == before) == same
 
 
-def test_the_standard_suite_has_every_agent():
+def test_the_standard_suite_has_every_agent_that_can_play_it():
     standard = read("standard")
-    assert [agent.label for agent in standard.agents] == ns_agents.names()
+    for name in set(ns_agents.names()) - {agent.label for agent in standard.agents}:
+        with pytest.raises(ValueError, match="cannot take|needs|supports"):
+            ns_agents.make(name, gym.make("ns_envs/Queue-Drift-v0", horizon=100))
     assert (len(standard.envs), len(standard.seeds), standard.horizon) == (24, 10, 100_000)
     assert len(read("standard", envs=["*-Drift", "Queue-*"]).envs) == 9
-    assert read(agents="*").agents == standard.agents
+    assert [agent.label for agent in read(agents="*").agents] == ns_agents.names()
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,38 @@
+"""SB3's algorithms with our settings. `preset="sb3"` gives the library's own."""
+
+from ns_agents.core.agent import Tunable
+from ns_agents.deep.sb3 import SB3Agent
+
+
+class PPOAgent(SB3Agent):
+    """SB3's PPO."""
+
+
+class A2CAgent(SB3Agent):
+    """SB3's A2C."""
+
+    algorithm_name = "A2C"
+
+
+class DQNAgent(SB3Agent):
+    """SB3's DQN."""
+
+    algorithm_name = "DQN"
+
+
+class SACAgent(SB3Agent):
+    """SB3's SAC, with a short memory and small networks."""
+
+    algorithm_name = "SAC"
+    tunable = {
+        "learning_rate": Tunable(0.002, 0.0001, 0.01),
+        "gamma": Tunable(0.9, 0.5, 0.99, log=False),
+        "buffer_size": Tunable(2000, 200, 20_000, whole=True),
+        "tau": Tunable(0.02, 0.002, 0.2),
+    }
+    defaults = {
+        "batch_size": 64,
+        "train_freq": 4,
+        "ent_coef": "auto_0.1",
+        "policy_kwargs": {"net_arch": [64, 64]},
+    }
