@@ -10,6 +10,8 @@ from ns_envs.model.memos import of_tables
 from ns_envs.model.tables import Block, reward_mix
 from ns_envs.solvers import differences, transport
 
+SMALLEST_STEP = 1e-13  # in a family's task, a smaller change in one tick is lost in rounding
+
 
 class Budget(NamedTuple):
     """Sums over t of max |r_{t+1} - r_t| and of max ||P_{t+1} - P_t||_1, each maximum over (s, a)."""
@@ -65,6 +67,9 @@ def changes(mdp: Model, times: Any, wasserstein: bool = False) -> Changes:
         block = mdp.block(times[first : first + steps + 1])
         result.reward[first : first + steps] = _reward_changes(mdp, block)
         result.transition[first : first + steps] = _transition_changes(mdp, block, wasserstein)
+    if mdp.held:  # moving weight between parts that are equal leaves rounding, which is not change
+        sizes = result.reward if mdp.held == "rewards" else result.transition
+        sizes[sizes < SMALLEST_STEP] = 0
     return result
 
 

@@ -7,8 +7,9 @@ from collections.abc import Callable
 from typing import Any
 
 from ns_envs import checks
-from ns_envs.families.kit import regimes
+from ns_envs.families.kit import kinds, regimes
 from ns_envs.families.kit.description import Description, FamilyMDP, Route, Routed, Scheduled
+from ns_envs.families.kit.numbering import shuffled
 from ns_envs.families.kit.parameters import Parameters
 from ns_envs.families.kit.traced import TRACE_OPTIONS, traced_rate
 from ns_envs.model.base import checked_episode_length
@@ -16,7 +17,15 @@ from ns_envs.model.sources import Source
 from ns_envs.model.task import MAX_HORIZON
 
 DEFAULT_HORIZON = 100_000
-COMMON_OPTIONS = ["horizon", "drift_seed", "episode_length", "render_mode"]
+COMMON_OPTIONS = [
+    "horizon",
+    "drift_seed",
+    "episode_length",
+    "reward_noise",
+    "shuffle",
+    "changes",
+    "render_mode",
+]
 ROUTES: dict[str, Callable[..., Route]] = {
     "Piecewise": regimes.piecewise,
     "Drift": regimes.drift,
@@ -30,12 +39,17 @@ def build(
     horizon: int = DEFAULT_HORIZON,
     drift_seed: int = 0,
     episode_length: int | None = None,
+    reward_noise: str | None = None,
+    shuffle: bool = False,
+    changes: str | None = None,
     **options: Any,
 ) -> FamilyMDP:
     """The model of `family`, the function that describes it or its "module:name", under a regime."""
     horizon = checks.integer("horizon", horizon, 1, MAX_HORIZON)
     episode_length = checked_episode_length(episode_length, horizon)
     drift_seed = checks.integer("drift_seed", drift_seed)
+    checks.choice("shuffle", shuffle, [False, True])
+    checks.choice("reward_noise", reward_noise, [None, "bernoulli"])
     describe = pkgutil.resolve_name(family) if isinstance(family, str) else family
     plan = ROUTES.get(regime)
     parameters = Parameters(
@@ -45,6 +59,7 @@ def build(
         episode_length,
         takes_schedules=regime in ("Custom", "Trace"),
         traced_rate=functools.partial(traced_rate, options, drift_seed) if regime == "Trace" else None,
+        changes=checks.choice("changes", changes, [None, *kinds.KINDS]),
     )
     description = describe(parameters, **_taken_by(describe, options))
     description.options.setdefault("note", parameters.note)
@@ -52,21 +67,33 @@ def build(
     allowed = [*option_names(describe), *parameters.declared, *of_regime, *COMMON_OPTIONS]
     checks.known_names(f"{description.options['family']} option", options, allowed)
 
-    follow = description.snapshots or functools.partial(_routed, description, parameters)
+    description.options["reward_noise"] = reward_noise
+    if changes:
+        description.held = kinds.other_kind(changes)
+        kinds.hold_other_kind(description, parameters, must_move=regime != "Stationary")
+    source = _source(description, parameters, plan)
+    numbering = shuffled(description.tables.row_of.shape, drift_seed) if shuffle else None
+    mdp = FamilyMDP(source, horizon, description, episode_length, numbering)
+    if changes:
+        kinds.check_held(mdp, changes)
+    return mdp
+
+
+def _source(description: Description, parameters: Parameters, plan: Callable[..., Route] | None) -> Source:
     if plan is None:
         still = description.snapshots(regimes.STILL) if description.snapshots else None
-        source = still or Scheduled(description, parameters.all_paths())
-        return FamilyMDP(source, horizon, description, episode_length)
-    tick = episode_length or 1
+        return still or Scheduled(description, parameters.all_paths())
+    follow = description.snapshots or functools.partial(_routed, description, parameters)
+    tick = parameters.episode_length or 1
     terrain = regimes.Terrain(
-        ticks=horizon // tick,
-        drift_seed=drift_seed,
+        ticks=parameters.horizon // tick,
+        drift_seed=parameters.drift_seed,
         curved=description.snapshots is None,
         pieces=description.pieces,
         model=lambda route, ticks: FamilyMDP(follow(route), ticks, description),
     )
-    route = plan(terrain, **_taken_by(plan, options))
-    return FamilyMDP(follow(route._replace(times=route.times * tick)), horizon, description, episode_length)
+    route = plan(terrain, **_taken_by(plan, parameters.given))
+    return follow(route._replace(times=route.times * tick))
 
 
 def _routed(description: Description, parameters: Parameters, route: Route) -> Source:

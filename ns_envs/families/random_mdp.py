@@ -23,7 +23,6 @@ def random_mdp(
     branching: int | None = None,
     concentration: float = 0.5,
     reward_beta: Sequence[float] = (0.5, 0.5),
-    reward_noise: str | None = None,
 ) -> Description:
     """Each row is Dirichlet(`concentration`) on `branching` random states, or on all of them.
 
@@ -40,13 +39,14 @@ def random_mdp(
         n_states if branching is None else checks.integer("branching", branching, 1, n_states),
         checks.number("concentration", concentration, MIN_CONCENTRATION),
         [checks.number("reward_beta", shape, 0, above=True) for shape in reward_beta],
+        parameters.changes,
     )
     parameters.add("blend", (0, 0), (0, 1), limits=(0, 1))
     return Description(
         law.tables(2),
         _mix,
         raw_range=(0, 1),
-        options={"family": "RandomMDP", "reward_noise": reward_noise},
+        options={"family": "RandomMDP"},
         snapshots=None if "blend" in parameters.paths else functools.partial(_snapshots, law),
     )
 
@@ -59,6 +59,7 @@ class _Law:
     branching: int
     concentration: float
     reward_beta: list[float]
+    changes: str | None
 
     def tables(self, count: int) -> Tables:
         """The first `count` snapshots, each a component and a term."""
@@ -72,6 +73,10 @@ class _Law:
             successor[snapshot] = self._successors(rng)
             probability[snapshot] = rng.dirichlet(np.full(self.branching, self.concentration), n_pairs)
             rewards[snapshot] = rng.beta(self.reward_beta[0], self.reward_beta[1], rewards.shape[1:])
+        if self.changes == "rewards":
+            successor[1:], probability[1:] = successor[0], probability[0]
+        if self.changes == "transitions":
+            rewards[1:] = rewards[0]
         row_of = np.arange(n_pairs).reshape(self.n_states, self.n_actions)
         return make_tables(row_of, successor, probability, terms=rewards)
 

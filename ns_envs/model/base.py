@@ -22,6 +22,7 @@ class Model(TaskModel):
 
     environment = "ns_envs.env:NonStationaryEnv"
     reward_unit: float | None = None  # what tolerances are a share of; None reads it from the rewards
+    held: str | None = None  # "rewards" or "transitions", if the model was built to keep those still
 
     def __init__(
         self,

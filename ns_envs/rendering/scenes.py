@@ -49,7 +49,7 @@ def _levels(mdp: NonStationaryMDP, state: int) -> list[int]:
 
 
 def _queue(mdp: NonStationaryMDP, state: int, t: int) -> list[Row]:
-    return [_bar("jobs", state, mdp.layout["buffer"])]
+    return [_bar("jobs", _levels(mdp, state)[0], mdp.layout["buffer"])]
 
 
 def _routing(mdp: NonStationaryMDP, state: int, t: int) -> list[Row]:
@@ -64,9 +64,10 @@ def _inventory(mdp: NonStationaryMDP, state: int, t: int) -> list[Row]:
 
 
 def _river(mdp: NonStationaryMDP, state: int, t: int) -> list[Row]:
-    shown = _window(state, mdp.n_states)
+    (place,) = _levels(mdp, state)
+    shown = _window(place, mdp.n_states)
     river = "G" + "~" * (mdp.n_states - 2) + "G"
-    return [Row(river[shown], "downstream", "upstream", state - shown.start)]
+    return [Row(river[shown], "downstream", "upstream", place - shown.start)]
 
 
 def _grid(mdp: NonStationaryMDP, state: int, t: int) -> list[Row]:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ns_envs.families.kit.numbering import Numbering
 from ns_envs.kernels.jit import kernel
 from ns_envs.model.jumps import felt
 from ns_envs.model.mdp import NonStationaryMDP
@@ -54,6 +55,7 @@ class Description:
     snapshots: Callable[[Route], Source] | None = None  # if the waypoints are whole models, not parameters
     reward_unit: float = 1.0  # the spread of the paid rewards that matter
     pieces: int = 32  # a leg is measured in this many, since the model may be curved in its parameters
+    held: str | None = None  # the kind that `changes=` keeps still
 
     def __post_init__(self) -> None:
         low, high = self.raw_range
@@ -69,12 +71,25 @@ class Description:
 
 
 class FamilyMDP(NonStationaryMDP):
-    """A family's task. It pays (raw - low) / (high - low), where `raw_range` is (low, high)."""
+    """A family's task. It pays (raw - low) / (high - low), where `raw_range` is (low, high).
+
+    State i is the family's state `numbering.states[i]`, and action j its action `numbering.actions[j]`.
+    """
 
     def __init__(
-        self, source: Source, horizon: int, description: Description, episode_length: int | None = None
+        self,
+        source: Any,
+        horizon: int,
+        description: Description,
+        episode_length: int | None = None,
+        numbering: Numbering | None = None,
     ) -> None:
-        super().__init__(source, horizon, episode_length=episode_length, **description.options)
+        options = description.options
+        if numbering:
+            source.tables, options = numbering.tables(source.tables), numbering.options(options)
+        super().__init__(source, horizon, episode_length=episode_length, **options)
+        self.numbering = numbering or Numbering(np.arange(self.n_states), np.arange(self.n_actions))
+        self.held = description.held
         self.raw_range, self.reward_unit = description.raw_range, description.reward_unit
         self.reward_range = (0.0, 1.0)
 
@@ -96,9 +111,9 @@ class _Parametric(Source):
         self.block_steps = steps_per_block(n_components(self.tables) + len(self.tables.terms))
 
     def block(self, times: np.ndarray) -> Block:
-        return self._block_of(self.parameters(times))
+        return self.block_of(self.parameters(times))
 
-    def _block_of(self, values: Values) -> Block:
+    def block_of(self, values: Values) -> Block:
         weights, coefficients, price = self.mix(values)
         weight = weights if isinstance(weights, np.ndarray) else np.stack(weights, axis=1)
         coefficient = np.ones((len(weight), len(self.tables.terms)))  # the offset, if any, keeps its 1
@@ -130,7 +145,7 @@ class Scheduled(_Parametric):
             for name, path in self.paths.items():
                 jumped = np.append(own[name], -1)[own[name].searchsorted(times)] == times
                 values[name] = path(np.column_stack([times - jumped, times]).ravel())
-            return self._block_of(values)
+            return self.block_of(values)
 
         return felt(np.unique(np.concatenate(list(own.values()))), across, self.block_steps)
 

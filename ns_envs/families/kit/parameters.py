@@ -11,7 +11,7 @@ from ns_envs import checks
 from ns_envs.schedules import BoundSchedule, Constant, Schedule, as_schedule
 
 END_SHARE = 0.2  # a parameter that takes turns stays within this share of an end of its swing
-USUAL_STREAM, WAYPOINT_STREAM, TIME_STREAM, STRUCTURE_STREAM = range(4)
+USUAL_STREAM, WAYPOINT_STREAM, TIME_STREAM, STRUCTURE_STREAM, NUMBERING_STREAM = range(5)
 
 Span = tuple[float, float]
 
@@ -42,9 +42,12 @@ class Parameters:
     episode_length: int | None
     takes_schedules: bool
     traced_rate: Callable[[float, float], tuple[Schedule, str]] | None  # from a default peak and a limit
+    changes: str | None = None  # the only kind that may change: "rewards" or "transitions"
     note: str = ""  # what was read, if a trace was
     declared: dict[str, Declared] = field(default_factory=dict)
     paths: dict[str, BoundSchedule] = field(default_factory=dict)  # of the parameters that were given
+    bounds: dict[str, Bounds] = field(default_factory=dict)  # of those paths
+    published: set[str] = field(default_factory=set)  # those whose path is the task's default
 
     def add(
         self,
@@ -81,7 +84,9 @@ class Parameters:
     def add_scheduled(self, name: str, default: Schedule, *, limits: Span, positive: bool = False) -> None:
         """Declare a parameter of a task that has one published path rather than regimes."""
         self.declared[name] = Declared(limits, limits, None)
-        self._bind(name, default if self.given.get(name) is None else self.given[name], limits, positive)
+        if self.given.get(name) is None:
+            self.published.add(name)
+        self._bind(name, default if name in self.published else self.given[name], limits, positive)
 
     def all_paths(self) -> dict[str, BoundSchedule]:
         """Each parameter as given, or else constant at a draw from its usual range."""
@@ -90,6 +95,14 @@ class Parameters:
             name: self.paths.get(name) or Constant(_between(item.usual, share)).bind(self.horizon, 0, name)
             for (name, item), share in zip(self.declared.items(), shares, strict=True)
         }
+
+    def pin(self, name: str, value: float) -> None:
+        self._bind(name, value, (-math.inf, math.inf), positive=False)
+
+    def moving_spans(self) -> dict[str, Span]:
+        """The ends between which each parameter may move, for those that may."""
+        swings = {} if self.takes_schedules else {name: item.swing for name, item in self.declared.items()}
+        return {name: span for name, span in {**swings, **self.bounds}.items() if span[0] != span[1]}
 
     def waypoints(self, count: int) -> dict[str, np.ndarray]:
         """Each parameter's first `count` fresh values. Pinning one leaves the others' as they were."""
@@ -119,7 +132,8 @@ class Parameters:
                 f"{name} must be a number here, which pins it. For a schedule, use the family's Custom ID."
             )
         self.paths[name] = schedule.bind(self.horizon, self.drift_seed, name)
-        return Bounds(*self.paths[name].check_range(*limits, above=positive))
+        self.bounds[name] = Bounds(*self.paths[name].check_range(*limits, above=positive))
+        return self.bounds[name]
 
 
 def scaled(span: Span, factor: float) -> Span:

@@ -13,6 +13,7 @@ from ns_envs import checks, variation
 from ns_envs.families.kit.description import Route
 from ns_envs.families.kit.parameters import TIME_STREAM, generator
 from ns_envs.model.mdp import NonStationaryMDP
+from ns_envs.variation import SMALLEST_STEP
 
 DEFAULT_SWITCHES = 7
 DEFAULT_SWEEPS = 2
@@ -20,7 +21,6 @@ SEASONS = 4  # waypoints in a sweep; between only two, one compromise policy doe
 DEFAULT_LEGS = 8
 LIPSCHITZ_WAYPOINTS = 64  # a longer route goes round these again
 SHORTEST_MOVE = 6  # ticks; anything quicker is a jump rather than a gradual move
-SMALLEST_STEP = 1e-13  # a smaller change in one tick is lost in rounding
 PACE = 0.95  # of the Lipschitz constant: the middle of what is promised, as speed varies within a piece
 STILL = Route(np.zeros(1, int), np.zeros(1, int), 1, gradual=False)
 
