@@ -5,10 +5,14 @@ import numpy as np
 import pytest
 
 import ns_envs
+from ns_bench.experiment.description import read
 from ns_envs.registration import FAMILIES
 
 SEEDS = [*range(10), 1_000_000, 1_000_001]
 SNAPSHOTS = 32
+EVEN = (np.arange(SNAPSHOTS) + 0.5) / SNAPSHOTS
+# Even times can all fall in one season of a fast cycle. These lie in the same slices, at irregular places.
+UNEVEN = (np.arange(SNAPSHOTS) + np.random.default_rng(0).permutation(EVEN)) / SNAPSHOTS
 
 
 def mean_gain(P, r, start):
@@ -18,10 +22,10 @@ def mean_gain(P, r, start):
     return (values @ start).mean()
 
 
-def shortfall(mdp):
+def shortfall(mdp, shares=EVEN):
     """How far the best snapshot-optimal policy, held fixed, falls from the optimum towards random play."""
-    times = (2 * np.arange(SNAPSHOTS) + 1) * mdp.horizon // (2 * SNAPSHOTS)
-    if len(mdp.change_points()):
+    times = (shares * mdp.horizon).astype(int)
+    if 0 < len(mdp.change_points()) < SNAPSHOTS:
         times = [0, *mdp.change_points()]
     P, r = np.array([mdp.P(t) for t in times]), np.array([mdp.r(t) for t in times])
     solutions = [ns_envs.solve_average_reward(*snapshot) for snapshot in zip(P, r, strict=True)]
@@ -39,3 +43,9 @@ def test_drift_matters(family, regime):
     shortfalls = [shortfall(gym.make(name, drift_seed=seed).unwrapped.mdp) for seed in SEEDS]
     print(f"{name}: mean {np.mean(shortfalls):.0%}, least {min(shortfalls):.0%}")
     assert min(shortfalls) >= 0.15
+
+
+@pytest.mark.parametrize("task", read("hard").envs, ids=lambda task: task.label)
+def test_drift_matters_in_the_hard_suite(task):
+    for seed in SEEDS[:2]:
+        assert shortfall(gym.make(task.target, drift_seed=seed, **task.options).unwrapped.mdp, UNEVEN) >= 0.15
