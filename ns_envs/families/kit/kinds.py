@@ -24,7 +24,7 @@ def hold_other_kind(description: Description, parameters: Parameters, must_move:
     moved = {}
     for name, (first, second) in parameters.moving_spans().items():
         gaps = model_gaps(source.block_of(resting | {name: np.linspace(first, second, PROBES)}))
-        moved[name] = [kind for kind, felt in zip(KINDS, gaps.any(axis=(1, 2)), strict=True) if felt]
+        moved[name] = [kind for kind, sizes in zip(KINDS, gaps, strict=True) if sizes.any()]
         if held not in moved[name]:
             continue
         if name in parameters.paths and name not in parameters.published:

@@ -16,11 +16,11 @@ class Numbering(NamedTuple):
 
     def tables(self, tables: Tables) -> Tables:
         """Rows and entries stay where they are, so a seed gives the same luck in any numbering."""
-        pairs = np.ix_(self.states, self.actions)
+        states, actions = np.ix_(self.states, self.actions)
         return tables._replace(
-            row_of=np.ascontiguousarray(tables.row_of[pairs]),
+            row_of=np.ascontiguousarray(tables.row_of[states, actions]),
             successor=np.argsort(self.states).astype(np.int32)[tables.successor],
-            terms=np.ascontiguousarray(tables.terms[:, *pairs]),
+            terms=np.ascontiguousarray(tables.terms[:, states, actions]),
         )
 
     def options(self, options: dict[str, Any]) -> dict[str, Any]:
@@ -29,7 +29,7 @@ class Numbering(NamedTuple):
         for name, order in (("cells", self.states), ("actions", self.actions)):
             if name in layout:
                 layout[name] = [layout[name][place] for place in order]
-        vectors = {
+        vectors: dict[str, Any] = {
             name: options[name][self.states] for name in ("coordinates", "features") if name in options
         }
         start = int(np.argmax(self.states == options.get("start", 0)))
