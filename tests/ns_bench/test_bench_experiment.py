@@ -126,6 +126,12 @@ def test_the_standard_suite_has_every_agent_that_can_play_it():
     assert [agent.label for agent in read(agents="*").agents] == ns_agents.names()
 
 
+def test_the_hard_suite_has_eight_groups_and_agents_that_can_play_them():
+    hard = read("hard")
+    assert (len(hard.envs), len({env.group for env in hard.envs})) == (20, 8)
+    assert {agent.label for agent in hard.agents} <= {agent.label for agent in read("standard").agents}
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
