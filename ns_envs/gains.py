@@ -75,7 +75,7 @@ def _piece(mdp: Model, start: int, stop: int) -> np.ndarray:
 def _solve(mdp: Model, times: np.ndarray, policy: bool, bias: bool) -> Plans:
     states = np.flatnonzero(mdp.reachable)
     if "ordering" not in mdp.cache:
-        mdp.cache["ordering"] = good_ordering(mdp.moves, states)
+        mdp.cache["ordering"] = good_ordering(mdp.moves, mdp.in_natural_order(states))
     block = mdp.block(times)
     if mdp.reward_unit:
         origin, unit = np.zeros(len(times)), np.full(len(times), mdp.reward_unit)

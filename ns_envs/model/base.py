@@ -181,6 +181,10 @@ class Model(TaskModel):
             np.cumsum(self.start[start_states]),
         )
 
+    def in_natural_order(self, states: np.ndarray) -> np.ndarray:
+        """Some states, in the order that the solver of gains tries first."""
+        return states
+
     def model_times(self, times: Any) -> np.ndarray:
         """The times at which the source is read: held past the horizon and within an episode."""
         steps = np.asarray(times)

@@ -93,6 +93,12 @@ def test_a_shuffled_model_is_the_permuted_model(name, seed):
         np.testing.assert_allclose(mixed.optimal_gains(), plain.optimal_gains(), atol=1e-6)
 
 
+def test_a_shuffled_river_is_solved_from_its_foot():
+    mdp = model("RiverSwim-Drift", n_states=100, shuffle=True, drift_seed=1)
+    mdp.optimal_gains()
+    assert mdp.numbering.states[mdp.cache["ordering"].order].tolist() == list(range(100))
+
+
 def test_the_numbering_follows_the_drift_seed_alone():
     orders = [
         [order.tolist() for order in model(name, shuffle=True, drift_seed=seed).numbering]

@@ -93,6 +93,10 @@ class FamilyMDP(NonStationaryMDP):
         self.raw_range, self.reward_unit = description.raw_range, description.reward_unit
         self.reward_range = (0.0, 1.0)
 
+    def in_natural_order(self, states: np.ndarray) -> np.ndarray:
+        """As if unshuffled: a long river is solved far faster from its foot than from its top."""
+        return states[np.argsort(self.numbering.states[states])]
+
     def raw_reward(self, reward: Any) -> Any:
         """A reward, mean reward or gain in the family's own units, in which costs are negative."""
         low, high = self.raw_range
