@@ -5,14 +5,14 @@ import enum
 import operator
 import os
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import gymnasium as gym
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
 from ns_envs import checks
-from ns_envs.kernels.jit import Box, bind, kernel, packer
+from ns_envs.kernels.jit import Box, Kernel, bind, kernel, packer
 from ns_envs.kernels.rng import stream_from
 from ns_envs.kernels.sampling import CURSOR, NO_ACTION, restart, take_step
 from ns_envs.model.mdp import NonStationaryMDP
@@ -39,9 +39,14 @@ class ModelEnv(PlainSpec, gym.Env):
 
     A subclass keeps `cursors` as `take_step` and `restart` do, and gives each step's info "t" and
     "expected_reward". One whose states or actions are not indices overrides `position`.
+
+    Tabular agents play it on the compiled loop if it has a `step_kernel`, a `world_around`, and a model
+    with `rules`. The kernel is `take_step` or stands in for it, with a world in place of the block, and
+    `step` must call it too. A world that reacts to play keeps its memory in its arrays, or in the cursor.
     """
 
     metadata = {"render_modes": ["ansi", "rgb_array"], "render_fps": 8}
+    step_kernel: ClassVar[Kernel] = None  # a `staticmethod`
 
     def __init__(self, mdp: TaskModel, render_mode: str | None = None) -> None:
         self.mdp = mdp
@@ -52,6 +57,10 @@ class ModelEnv(PlainSpec, gym.Env):
     def position(self) -> tuple[int, Any, Any]:
         """The time, the state and the last action, as a scorer is given them."""
         return self.cursors.item(0)[:3]
+
+    def world_around(self, t: int) -> tuple[int, int, Any]:
+        """(first, end, world): the world that `step_kernel` reads at t, and from `first` up to `end`."""
+        raise NotImplementedError
 
     @property
     def t(self) -> int:
@@ -102,6 +111,7 @@ class NonStationaryEnv(ModelEnv):
     """
 
     mdp: NonStationaryMDP
+    step_kernel = staticmethod(take_step)
 
     def __init__(self, mdp: NonStationaryMDP, render_mode: str | None = None) -> None:
         if not isinstance(mdp, NonStationaryMDP):
@@ -141,6 +151,10 @@ class NonStationaryEnv(ModelEnv):
         return rendering.render(
             self.mdp, self.state, self.t, None if action == NO_ACTION else action, self.render_mode
         )
+
+    def world_around(self, t: int) -> tuple[int, int, Any]:
+        first, block = self.mdp.block_around(t)
+        return first, first + len(block.frames.price), block
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_step": _not_ready, "_restart": None}

@@ -26,7 +26,6 @@ from ns_envs import checks
 from ns_envs.env import checked_index
 from ns_envs.kernels.jit import Box, Kernel, bind, hot, kernel, packer, specialise
 from ns_envs.kernels.sampling import Rules, restart, take_step
-from ns_envs.model.tables import Block
 from ns_envs.scoring import Chunk
 
 BAD_ACTION, BAD_REWARD = -1, -2  # in place of the loop's count of steps
@@ -47,7 +46,7 @@ class EntryPoints(NamedTuple):
     pack: Kernel
     act: Kernel
     observe: Kernel
-    play: Kernel
+    loop: Callable[[Kernel], Kernel]  # gives the loop over an environment's `step_kernel`
 
 
 class Kernels:
@@ -68,7 +67,9 @@ class Kernels:
                 pack=packer(act, observe),
                 act=specialise(kernel, _act, act=act, observe=observe),
                 observe=specialise(kernel, _observe, act=act, observe=observe),
-                play=specialise(hot, _play, act=act, observe=observe),
+                loop=functools.cache(
+                    lambda step: specialise(hot, _play, act=act, observe=observe, take_step=step)
+                ),
             )
         return self._entry
 
@@ -159,9 +160,11 @@ class CompiledAgent(Agent):
         self._observe(state, action, reward, next_state, terminated, truncated)
         self._steps += 1
 
-    def play(self, rules: Rules, block: Block, first: int, cursors: np.ndarray, stop: int, out: Chunk) -> int:
-        """Play until the clock reaches `stop`, on a block whose first time is `first`; count the steps."""
-        n = self._entry.play(self._memory, self._rewards, rules, block, first, cursors, stop, out)
+    def play(self, core: Any, stop: int, out: Chunk) -> int:
+        """Play a `ModelEnv` until its clock reaches `stop` or the end of its world; count the steps."""
+        first, end, world = core.world_around(core.t)
+        task = core.mdp.rules, world, first, core.cursors, min(stop, end)
+        n = self._entry.loop(core.step_kernel)(self._memory, self._rewards, self.n_actions, *task, out)
         if n == BAD_ACTION:
             self._refuse_action(int(out.action[0]))
         if n == BAD_REWARD:
@@ -232,8 +235,9 @@ def _observe(
 def _play(
     memory: Any,
     rewards: RewardMap,
+    n_actions: int,
     rules: Rules,
-    block: Block,
+    world: Any,
     first: int,
     cursors: np.ndarray,
     stop: int,
@@ -245,10 +249,10 @@ def _play(
     while cursor.live and cursor.t < stop:
         t, state = cursor.t, cursor.state
         action = _as_integer(act(memory, state, t))
-        if not 0 <= action < block.tables.row_of.shape[1]:
+        if not 0 <= action < n_actions:
             out.action[0] = action
             return BAD_ACTION
-        reward, mean, terminated, truncated = take_step(rules, block, t - first, cursor, action)
+        reward, mean, terminated, truncated = take_step(rules, world, t - first, cursor, action)
         if not lowest <= reward <= highest:
             out.reward[0] = reward
             return BAD_REWARD

@@ -1,5 +1,6 @@
 """`run`: play an agent on an environment for one horizon."""
 
+import pkgutil
 import time
 from collections.abc import Callable
 from typing import Any
@@ -11,8 +12,9 @@ from ns_agents.core.compiled import CompiledAgent
 from ns_agents.core.record import Observer, Recorder, Run
 from ns_agents.core.recorded import Recorded, step_bytes
 from ns_agents.core.traits import is_sb3
-from ns_envs import NonStationaryEnv, checks
+from ns_envs import checks
 from ns_envs.model.sources import BLOCK_STEPS
+from ns_envs.model.task import model_of
 from ns_envs.scoring import Chunk, scorer_of
 from ns_envs.wrappers import guards
 from ns_envs.wrappers.stack import layers, stated_horizon
@@ -70,16 +72,16 @@ def run(
 
 def _play_compiled(agent: CompiledAgent, env: Any, seed: int, recorder: Recorder, observer: Observer) -> int:
     env.reset(seed=seed)
-    core: NonStationaryEnv = env.unwrapped
+    core = env.unwrapped
     dtypes: list[Any] = [np.int64, np.int64, np.int64, float, float, bool]
     mdp, chunk, length = core.mdp, Chunk._make(np.empty(BLOCK_STEPS, dtype) for dtype in dtypes), 8
     while core.cursors["live"][0] and (t := core.t) < mdp.horizon:
-        first, block = mdp.block_around(t)
         if t >= observer.due:
             observer.read(t)
-        stop = min(first + len(block.frames.price), t + length, agent.prepare(t), observer.due)
+        core.world_around(t)  # built here, so that it is not timed
+        stop = min(t + length, agent.prepare(t), observer.due)
         began = time.perf_counter()
-        n = agent.play(mdp.rules, block, first, core.cursors, stop, chunk)
+        n = agent.play(core, stop, chunk)
         elapsed = time.perf_counter() - began
         length = min(1 + int(n * CHUNK_SECONDS / (elapsed + 1e-7)), 4 * length, BLOCK_STEPS)
         recorder.add(Chunk._make(column[:n] for column in chunk))
@@ -147,7 +149,7 @@ def _horizon_of(agent: Any, env: gym.Env, mdp: Any, given: int | None) -> int:
 
 def _can_compile(agent: Any, env: gym.Env) -> bool:
     """Whether the compiled loop would skip no code of the user's."""
-    if not isinstance(agent, CompiledAgent):
+    if not isinstance(agent, CompiledAgent) or not getattr(env.unwrapped, "step_kernel", None):
         return False
     modules = (getattr(method, "__module__", "") for method in (agent.act, agent.observe))
     built_in = all(str(module).startswith("ns_agents.") for module in modules)
@@ -157,4 +159,5 @@ def _can_compile(agent: Any, env: gym.Env) -> bool:
 def alters_play(env: gym.Env) -> bool:
     """Whether a wrapper or a subclass may make play differ from what the model says."""
     plain = all(type(layer) in TRANSPARENT_WRAPPERS for layer in layers(env))
-    return not plain or type(env.unwrapped) is not NonStationaryEnv
+    stepper = getattr(model_of(env), "environment", None)
+    return not (plain and stepper and type(env.unwrapped) is pkgutil.resolve_name(stepper))
