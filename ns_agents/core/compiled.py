@@ -54,15 +54,15 @@ class Kernels:
 
     def __init__(self, act: Kernel, observe: Kernel) -> None:
         self._hooks = act, observe
-        self._read: list[Any] = []
+        self._copier = Copier()
         self._entry: EntryPoints | None = None
 
     def entry_points(self) -> EntryPoints:
-        """Those of the last call, unless a global that a user's kernel reads has since been assigned."""
+        """Those of the last call, unless a global that a user's kernel reads has since changed."""
         copier = Copier()
         act, observe = map(copier.kernel, self._hooks)
-        if self._entry is None or list(map(id, copier.read)) != list(map(id, self._read)):
-            self._read = copier.read
+        if self._entry is None or not copier.read_the_same(self._copier):
+            self._copier = copier
             self._entry = EntryPoints(
                 pack=packer(act, observe),
                 act=specialise(kernel, _act, act=act, observe=observe),

@@ -131,6 +131,22 @@ def test_a_new_agent_sees_helpers_and_constants_as_they_are_now():
     assert first._entry is second._entry  # nothing is compiled again for another seed
 
 
+def test_an_agent_sees_arrays_as_they_were_when_it_was_made():
+    tables = types.ModuleType("tables")
+    tables.pair, tables.shift, enclosed = (0, np.zeros(1, int)), 0, np.zeros(1, int)
+    notebook = {"__name__": "notebook", "tables": tables, "LARGE": np.zeros(200_000, int)}
+    code = "lambda memory, state, t: LARGE[state] + tables.pair[1][0] + tables.shift + enclosed[0]"
+    mine = agent_class(cell(f"make = lambda enclosed: {code}", notebook)["make"](enclosed))
+    env = gym.make("ns_envs/RandomMDP-Drift-v0", horizon=300, n_actions=5)
+    agents = [mine(env)]
+    for array in (notebook["LARGE"], tables.pair[1], enclosed):
+        array[:] = 1
+        agents.append(mine(env))
+    assert mine(env)._entry is agents[-1]._entry
+    tables.shift = 1
+    assert [agent.act(0) for agent in agents] == [0, 1, 2, 3]
+
+
 @pytest.mark.parametrize(
     ("act", "message"),
     [
