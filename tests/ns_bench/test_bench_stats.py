@@ -157,9 +157,22 @@ def test_the_best_is_bold_only_if_it_has_every_seed_and_a_rival():
     summary = stats.summary(runs)
     lines = tables.latex(tables.summary_cells(summary), tables.best_cells(summary)).splitlines()
     assert [line.split(" & ")[1] for line in lines if "textbf" in line] == ["best"]
-    assert stats.ablation(runs).loc["task 0"].to_dict() == {
-        "worse": 0.5,
-        "best": 0.2,
-        "few": 0.1,
-        "planner": 0.3,
-    }
+
+
+@pytest.mark.parametrize("measure", [None, "regret"])
+def test_a_cell_that_lacks_a_seed_does_not_pass_for_a_mean(measure):
+    scores = {"whole": [[1, 3], [1, 3]], "crashed": [[1, np.nan], [2, 4]], "fewer": [[1], [1]]}
+    runs = runs_of({"oracle": "reference"}, **scores, oracle=np.zeros((2, 3)))
+    for rows in (runs, runs.dropna(subset="seconds")):
+        table = stats.ablation(rows, measure) / (100 if measure else 1)
+        np.testing.assert_array_equal(table, [[2, np.nan, np.nan, 0], [2, 3, np.nan, 0]])
+    cells, _ = tables.ablation_cells(runs, stats.summary(runs))
+    assert cells.iloc[:, 2:].map(lambda x: "partial" in x).to_numpy().tolist() == [[0, 1, 1], [0, 0, 1]]
+    assert stats.ablation(runs[runs["agent"] == "crashed"])["crashed"].isna().tolist() == [True, False]
+
+
+@pytest.mark.parametrize("failed", [[5], [8, 9, 10, 11]])
+def test_a_line_with_a_failed_run_has_no_exponent(failed):
+    runs = swept([(100, 1), (400, 1), (1600, 1)], lambda T, B: T**0.5)
+    runs.loc[failed, "regret"] = np.nan
+    assert exponents(runs)["exponent"].isna().tolist() == [True]

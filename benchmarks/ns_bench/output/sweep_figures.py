@@ -76,7 +76,8 @@ def _draw(
             label, own = labels[first.labels], look[first.agent["label"]]
             points = sorted((places[str(value)], pair.labels) for value, pair in lines[label])
             x, rows = [at for at, _ in points], cells.loc[[pair for _, pair in points]]
-            draw_line(axes, x, rows[measure], fit(label), own, marker="o", markersize=3)
+            shown = fit(label) + ("" if rows["complete"].all() else " (partial)")
+            draw_line(axes, x, rows[measure], shown, own, marker="o", markersize=3)
             axes.errorbar(x, rows[measure], rows[f"{measure}_ci"], color=own.colour, ls="none", linewidth=0.7)
             means += list(rows[measure])
         add_legend(axes)

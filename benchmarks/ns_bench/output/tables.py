@@ -66,7 +66,7 @@ def leaderboard_cells(board: pd.DataFrame) -> pd.DataFrame:
 
 
 def _standing(row: Any) -> str:
-    """Why a row of a leaderboard cannot be ranked."""
+    """Why a row of a leaderboard or a summary cannot be ranked."""
     return OVER_LIMIT if row.over_limit else "" if row.complete else "partial"
 
 
@@ -122,8 +122,7 @@ def best_cells(summary: pd.DataFrame) -> pd.DataFrame:
     An agent that is alone in its group has beaten nobody, so it must be the best of all. One that breaks a
     limit is never best.
     """
-    whole = summary["runs"] == summary.groupby("env")["runs"].transform("max")
-    eligible = summary[whole & (summary["told"] != "reference")]
+    eligible = summary[summary["complete"] & (summary["told"] != "reference")]
     has_rivals, best = eligible.groupby(["env", "told"])["agent"].transform("size") > 1, {}
     eligible = eligible[eligible["over_limit"] == 0]
     tasks, groups = eligible.groupby("env"), eligible.groupby(["env", "told"])
@@ -146,7 +145,8 @@ def ablation_cells(runs: pd.DataFrame, summary: pd.DataFrame) -> tuple[pd.DataFr
         rows = [[lookup.get((env, agent), blank) for agent in agents] for env in summary["env"].unique()]
         return pd.DataFrame(rows, columns=agents)
 
-    marked = summary_cells(summary).add(np.where(summary["over_limit"], f" {OVER_LIMIT}", ""), axis="index")
+    marks = [f" {_standing(row)}".rstrip() if row.runs else "" for row in summary.itertuples()]
+    marked = summary_cells(summary).add(marks, axis="index")
     cells, first = by_task(marked, BLANK), ~summary["env"].duplicated()
     cells.insert(0, "Measure", list(titles[first]), allow_duplicates=True)
     cells.insert(0, "Task", list(summary["env"][first].map(catalogue.short)), allow_duplicates=True)

@@ -68,12 +68,22 @@ def breaches(runs: pd.DataFrame) -> pd.Series:
     return pd.DataFrame(excess, runs.index, dtype=float).sum(axis="columns", min_count=1)
 
 
+def complete(runs: pd.DataFrame) -> pd.Series:
+    """For each run, whether its agent finished all its runs on that task, and every seed that a rival did."""
+    done = runs["seconds"].notna()
+    contested = (done & (runs["told"] != "reference")).groupby([runs["env"], runs["seed"]]).transform("any")
+    needed = runs["seed"].where(contested).groupby(runs["env"]).transform("nunique")
+    cells = [runs["env"], runs["agent"]]
+    return done.groupby(cells).transform("all") & (contested.groupby(cells).transform("sum") == needed)
+
+
 def summary(runs: pd.DataFrame) -> pd.DataFrame:
     """A row for each task and agent: means over finished seeds, with 95% half-widths in the `_ci` columns.
 
-    `over_limit` counts the runs that break a limit.
+    `over_limit` counts the runs that break a limit. Only means that are `complete` can be compared.
     """
-    by_pair = runs.assign(over_limit=breaches(runs) > 0).groupby(["env", "agent", "told"], sort=False)
+    flagged = runs.assign(over_limit=breaches(runs) > 0, complete=complete(runs))
+    by_pair = flagged.groupby(["env", "agent", "told"], sort=False)
     table = pd.DataFrame({"runs": by_pair["seconds"].count(), "planned": by_pair.size()})
     for column in (name for name, measure in MEASURES.items() if measure.better and name in runs):
         table[column] = by_pair[column].mean()
@@ -83,6 +93,7 @@ def summary(runs: pd.DataFrame) -> pd.DataFrame:
     table["outside"] = by_pair["outside"].any()
     table["seconds"] = by_pair["seconds"].median()
     table["over_limit"] = by_pair["over_limit"].sum()
+    table["complete"] = by_pair["complete"].all()
     table = table.reset_index()
     order = table.assign(task=pd.factorize(table["env"])[0], group=table["told"].map(told_order))
     keys = ["task", "group", "over_limit", "regret", "mean_return"]
@@ -94,13 +105,15 @@ def ablation(runs: pd.DataFrame, measure: str | None = None) -> pd.DataFrame:
     """A row for each task and a column for each agent or variant: the mean over seeds of one measure.
 
     By default it is relative regret, or the mean return on a task that has none, and is left empty where
-    the agent breaks a limit.
+    the agent breaks a limit. Any measure is left empty where the runs are not `complete`.
     """
     breaks = (breaches(runs) > 0).groupby([runs["env"], runs["agent"]]).transform("any")
     values = (
         chosen(runs).mask(breaks) if measure is None else runs[checks.choice("measure", measure, MEASURES)]
     )
-    means = runs.assign(value=values).groupby(["env", "agent"])["value"].mean().unstack()
+    means = (
+        runs.assign(value=values.where(complete(runs))).groupby(["env", "agent"])["value"].mean().unstack()
+    )
     return means.loc[runs["env"].unique(), runs["agent"].unique()]
 
 

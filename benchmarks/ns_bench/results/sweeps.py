@@ -22,10 +22,12 @@ def exponents(runs: pd.DataFrame) -> pd.DataFrame:
 
     A row has `env`, `agent`, `against`, `exponent` and the 95% interval `low` to `high`. Options that move
     together, such as a horizon and a budget in a list of cases, each get the slope along that whole path.
+    A line with an unfinished run has no exponent: the runs that fail may be the worst.
     """
     rows = []
     names = {column: column.removeprefix("env.") for column in runs if column.startswith("env.")}
-    for task, own in runs.dropna(subset="regret").reset_index(drop=True).groupby("task", sort=False):
+    scored = runs[runs.groupby("task")["regret"].transform("count") > 0]
+    for task, own in scored.reset_index(drop=True).groupby("task", sort=False):
         options = own[["horizon", *names]].rename(columns=names)
         options = options.loc[:, options.map(str).nunique() > 1]
         points = options[~options.map(str).duplicated()].to_dict("records")
@@ -35,7 +37,9 @@ def exponents(runs: pd.DataFrame) -> pd.DataFrame:
             lines = own.assign(x=values, env=[labelled(task, held.get(i, {})) for i in own.index])
             for (env, agent), line in lines[values > 0].groupby(["env", "agent"], sort=False):
                 regret = line.pivot_table("regret", "seed", "x").dropna()  # The seeds that every value has.
-                if len(regret) and regret.shape[1] > 1:
+                if line["regret"].isna().any() and line["x"].nunique() > 1:
+                    rows.append([env, agent, name, np.nan, np.nan, np.nan])
+                elif len(regret) and regret.shape[1] > 1:
                     rows.append([env, agent, name, *slope(regret)])
     return pd.DataFrame(rows, columns=["env", "agent", "against", "exponent", "low", "high"])
 
