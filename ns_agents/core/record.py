@@ -10,13 +10,6 @@ from ns_envs import checks
 from ns_envs.kernels.jit import hot, scalars
 from ns_envs.scoring import Chunk, Scorer
 
-RESERVED = (
-    "regret",
-    "return",
-    "steps",
-    "optimal",
-)  # with the scorer's series, names that no diagnostic takes
-
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Run:
@@ -112,8 +105,6 @@ class Recorder:
     def result(self, observer: Observer) -> Run:
         times, states, actions, rewards, *sums = (x[: -(-self._count // self.every)] for x in self._columns)
         series, diagnostics = dict(zip(self.totals, sums, strict=True)), observer.diagnostics()
-        if taken := diagnostics.keys() & {*series, *RESERVED}:
-            raise ValueError(f"A diagnostic is called {min(taken)!r}, as a series of the task is. Rename it.")
         last_steps, episode_regret, returns = np.concatenate([np.empty((0, 3)), *self._episodes]).T.copy()
         ends, by_episode = last_steps.astype(np.int64), self.scorer.has_episodes
         regret = regret_times = None

@@ -13,6 +13,10 @@ from ns_envs.scoring import Chunk
 from ns_envs.wrappers import guards
 
 PENDING_BYTES = 2**24
+CUT_SHORT = (
+    "The return of an episode that is cut short cannot be compared with those of whole ones. Reset only "
+    "when the task ends an episode, or give the task itself a TimeLimit, which then holds for every agent."
+)
 
 
 class Recorded(gym.Wrapper):
@@ -29,6 +33,7 @@ class Recorded(gym.Wrapper):
         self._room = min(1 + PENDING_BYTES // step_bytes(env, self._mdp), BLOCK_STEPS)
         self._pending: list[tuple[int, Any, Any, float, float, bool]] = []
         self._state: Any = None
+        self._ended: bool | None = None  # whether the last step ended the episode; None after a reset
 
     def totals(self) -> dict[str, float]:
         """Each series of the task's scorer, summed over the steps so far."""
@@ -39,16 +44,18 @@ class Recorded(gym.Wrapper):
         if self._seed is None and not self.finished:
             if self._mdp and guards.under_way(self._mdp, self._core.cursors)[0]:
                 raise ValueError(f"The agent or its wrapper called reset() at t={self.t}. {guards.RESTARTS}")
-            if self._pending:  # the episode is over, even if the task did not end it
-                self._pending[-1] = (*self._pending[-1][:5], True)
+            if self._ended is False and not self._mdp:
+                raise ValueError(f"The agent or its wrapper called reset() at t={self.t}. {CUT_SHORT}")
         observation, info = self.env.reset(seed=self._seed)
-        self._seed = None
+        self._seed = self._ended = None
         self._state = self._core.state if self._mdp else self._as_state(observation)
         return observation, info
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
         if self._seed is not None:
             raise gym.error.ResetNeeded("The run has not begun. Call reset() before step().")
+        if self._ended and not (self._mdp or self.finished):  # each further step would pass for an episode
+            raise gym.error.ResetNeeded(f"The episode ended at t={self.t}. Call reset() before step().")
         result = self.env.step(action)
         if self.finished:
             return result
@@ -61,6 +68,7 @@ class Recorded(gym.Wrapper):
             guards.check_step(self._core, t, info, terminated, truncated)
             self.t, self._state, action = self._core.position()
             mean = info["expected_reward"]
+        self._ended = ended
         if len(self._pending) >= self._room:
             self._flush()
         self._pending.append((t, state, action, float(reward), mean, ended))

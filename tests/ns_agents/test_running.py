@@ -196,14 +196,33 @@ def test_diagnostics_are_read_along_the_run_and_change_nothing(wrapper):
     assert run.regret[-1] == ns_agents.run(ns_agents.QLearning(env), env).regret[-1]
 
 
-@pytest.mark.parametrize(
-    ("reading", "message"), [({"regret": 1}, "Rename"), ({"q": [1, 2]}, "single numbers")]
-)
-def test_bad_diagnostics_are_refused(reading, message):
+def test_bad_diagnostics_are_refused():
     agent = FirstAction(None, 0)
-    agent.diagnostics = lambda: reading
-    with pytest.raises(ValueError, match=message):
+    agent.diagnostics = lambda: {"q": [1, 2]}
+    with pytest.raises(ValueError, match="single numbers"):
         ns_agents.run(agent, make_env())
+
+
+def test_no_episode_is_cut_short_on_a_task_with_no_model():
+    class Restarter:
+        def __init__(self, length):
+            self.length = length
+
+        def train_on(self, env, steps, proceed):
+            while proceed():
+                env.reset()
+                env.reset()  # with no step between them, nothing is cut
+                for _ in range(self.length):
+                    env.step(np.zeros(1, np.float32))
+
+    env = gym.make("Pendulum-v1")
+    assert ns_agents.run(Restarter(200), env, horizon=400).episode_ends.tolist() == [199, 399]
+    with pytest.raises(ValueError, match=r"reset\(\) at t=50"):
+        ns_agents.run(Restarter(50), env, horizon=400)
+    with pytest.raises(gym.error.ResetNeeded, match="ended at t=200"):
+        ns_agents.run(Restarter(400), env, horizon=400)
+    with pytest.raises(ValueError, match=r"reset\(\) at t=10"):
+        ns_agents.run(Pusher(), env, horizon=400, wrap=lambda env: gym.wrappers.TimeLimit(env, 10))
 
 
 def test_an_agent_is_refused_a_setting_that_it_does_not_support():

@@ -46,6 +46,22 @@ def seen(horizon, drift_seed):
 
 
 gym.register("lab/Seen-v0", seen)
+gym.register("lab/Scaled-v0", lambda horizon, drift_seed: Scaled(seen(horizon, drift_seed)))
+
+
+def timed(env):
+    return ObserveTime(ObserveFeatures(env))
+
+
+class LateFee(gym.RewardWrapper):
+    def reward(self, reward):
+        return reward - (self.unwrapped.t > 500)
+
+
+class Boasting(Coin):
+    def diagnostics(self):
+        names = "mean_return cvar_return clairvoyant_regret random_regret regret steps seconds earned"
+        return dict.fromkeys(names.split(), -1000)
 """
 
 
@@ -70,6 +86,40 @@ def test_wrappers_change_what_is_told_and_never_the_references():
     assert runs["agent"][1] == "mine:Coin + ObserveChange [sizes=True]"
     assert runs[["regret", "relative_regret"]].nunique().tolist() == [1, 1]
     assert set(ns_bench.leaderboard(runs)["told"]) == {"parameters, time", "changes, parameters, time"}
+
+
+def test_what_a_wrapper_reveals_is_read_from_the_wrappers_that_it_builds():
+    agent = {"name": "mine:Coin", "wrappers": ["extras:timed"]}
+    assert list(ns_bench.run(envs="Queue-Drift", agents=agent, seeds=1, **SMALL)["told"]) == ["time"]
+
+
+def test_a_tasks_wrapper_may_not_change_the_models_rewards():
+    for task in ({"id": "Queue-Drift", "wrappers": ["extras:Scaled"]}, "extras:lab/Scaled-v0"):
+        with pytest.raises(ValueError, match="among the agent's wrappers"):
+            ns_bench.run(envs=task, agents="random", seeds=1, **SMALL)
+    task = {"id": "Queue-Drift", "wrappers": ["extras:LateFee"]}
+    with pytest.warns(UserWarning, match="1 of 1 runs failed"):
+        ns_bench.run(envs=task, agents="mine:Coin", seeds=1, **SMALL)
+    assert "where the model paid" in next(Path("results/failures").iterdir()).read_text()
+
+
+def test_a_time_limit_belongs_to_the_task_and_not_to_an_agent():
+    limit = [{"name": "TimeLimit", "max_episode_steps": 5}]
+    with pytest.raises(ValueError, match="TimeLimit among its wrappers"):
+        ns_bench.run(envs="CartPole-v1", agents={"name": "mine:Coin", "wrappers": limit}, **SMALL)
+    runs = ns_bench.run(envs={"id": "CartPole-v1", "wrappers": limit}, agents="mine:Coin", seeds=1, **SMALL)
+    assert list(runs["mean_return"]) == pytest.approx([5])
+
+
+def test_no_diagnostic_is_taken_for_a_score():
+    agents = ["mine:Coin", "extras:Boasting"]
+    runs = ns_bench.run(envs=["CartPole-v1", "Queue-Drift"], agents=agents, seeds=1, **SMALL)
+    plain, boasting = (runs[runs["agent"] == agent][list(MEASURES)] for agent in agents)
+    np.testing.assert_array_equal(plain, boasting)
+    assert (runs["seconds"] > 0).all()
+    curves = ns_bench.curves()
+    logged = set(curves["series"][curves["value"] == -1000])
+    assert logged >= {"mean_return", "diagnostics/regret"} and logged.isdisjoint({"regret", "earned"})
 
 
 def test_a_task_with_no_model_is_scored_by_its_own_reward(capsys):

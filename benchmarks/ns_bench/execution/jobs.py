@@ -6,6 +6,10 @@ from typing import Any, NamedTuple
 from ns_bench.execution.tasks import Task, Wrapping
 from ns_bench.experiment.code import ModuleText
 
+DIAGNOSTIC = (
+    "diagnostics/"  # starts the name of an agent's own curve, so that no measure takes it for a score
+)
+
 
 class Record(NamedTuple):
     """What is kept of a job. Each of `curves` has a value for each of `facts["steps"]`."""

@@ -14,7 +14,8 @@ from ns_agents.core.agent import model_of
 from ns_agents.core.run import alters_play
 from ns_agents.core.traits import traits
 from ns_agents.planning.returns import ReturnDistribution
-from ns_bench.execution.jobs import Job, Record
+from ns_bench.execution import payments
+from ns_bench.execution.jobs import DIAGNOSTIC, Job, Record
 from ns_bench.execution.tasks import noise_seeds, seed_generators
 from ns_bench.experiment import catalogue
 from ns_envs.scoring import scorer_of
@@ -42,7 +43,7 @@ def play(job: Job, env: gym.Env) -> Record:
     """The run of the job's agent."""
     seed_generators(job.seed, stream=1)  # so that an agent that draws from a shared one is repeatable too
     env.action_space.seed(noise_seeds(job.seed, 3, stream=1)[2])
-    start, mdp = time.perf_counter(), model_of(env)
+    start, mdp, env = time.perf_counter(), model_of(env), payments.checked(env)
     curves: dict[str, Any] = {}
     if mdp and mdp.setting == "one episode":
         facts = _return_statistics(_return_law(job, env))
@@ -87,8 +88,8 @@ def _one_run(job: Job, env: gym.Env) -> tuple[dict[str, Any], dict[str, Any]]:
     if scorer.optimum_is_shared:
         curves.pop("regret", None)  # it follows from the references' `optimal`
     for name, values in run.diagnostics.items():
-        curves[name] = np.full(len(steps), np.nan)
-        curves[name][np.searchsorted(steps, run.diagnostic_steps, "right") - 1] = values
+        curves[DIAGNOSTIC + name] = curve = np.full(len(steps), np.nan)
+        curve[np.searchsorted(steps, run.diagnostic_steps, "right") - 1] = values
     if run.returns is not None:
         returns, ends = run.returns, run.episode_ends + 1
         if not len(returns):  # one episode outlasted the run

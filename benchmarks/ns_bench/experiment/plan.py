@@ -13,8 +13,9 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 
 from ns_agents.core.agent import model_of
+from ns_agents.core.recorded import CUT_SHORT
 from ns_agents.core.traits import check_supported, is_sb3, traits
-from ns_bench.execution import measure, tasks
+from ns_bench.execution import measure, payments, tasks
 from ns_bench.execution.jobs import Context, Job
 from ns_bench.execution.tasks import File, Task, Wrapping
 from ns_bench.experiment import catalogue
@@ -49,6 +50,7 @@ class Plan:
         self._built: dict[tuple[str, int], Built] = {}
         self._agents: dict[str, Entry] = {}
         self._classes: dict[Any, dict[str, Any]] = {}
+        self._reveals: dict[tuple[str, str], set[str]] = {}
         loop = [self.prints.code.module(name) for name in ("ns_envs", "ns_agents.core.run")]
         self._core = digest([loop, package_digest(measure.__name__), package_digest(tasks.__name__)])
 
@@ -63,7 +65,7 @@ class Plan:
                 }
                 keys = {seed: (digest([b.key, record["digest"]]), b.key) for seed, b in built.items()}
                 first = next(iter(built.values()))
-                reveals = first.reveals | _revealed([w.wrapper for w in _wrappings(agent)])
+                reveals = first.reveals | self._revealed_to(agent, env.label, first.task)
                 told = {"told": _told(record["told"], reveals)}
                 pairs.append(Pair(self._envs[env.label][2] | first.facts, record | told, keys, [command]))
         return pairs
@@ -101,6 +103,8 @@ class Plan:
             for label, job in firsts.items():
                 with _blaming(f"{label} on {task}"):
                     _check_agent(job, env)
+            with _blaming(task):
+                payments.try_out(env)
 
     def _rebuilt(self, job: Job) -> gym.Env:
         env = job.task.build(self._files)
@@ -164,6 +168,16 @@ class Plan:
                 raise ValueError(f"{label}: it has a horizon of its own, {facts['horizon']}. Give no other.")
             self._built[label, seed] = Built(task, key, model, facts, _revealed(stack))
         return self._built[label, seed]
+
+    def _revealed_to(self, agent: Entry, label: str, task: Task) -> set[str]:
+        """What an agent's wrappers reveal once they are built: one of them may apply others."""
+        if not (wrappings := _wrappings(agent)):
+            return set()
+        if (key := (label, digest(self.prints.plain(agent.wrappers)))) not in self._reveals:
+            with _blaming(f"{agent.label} on {label}"), contextlib.closing(task.build(self._files)) as env:
+                stack = list(layers(task.wrap(env, wrappings)))
+            self._reveals[key] = _revealed([*stack, *(wrapping.wrapper for wrapping in wrappings)])
+        return self._reveals[key]
 
     def _agent(self, agent: Entry) -> dict[str, Any]:
         facts = self._class(agent.target)
@@ -252,6 +266,8 @@ def _check_agent(job: Job, env: gym.Env) -> None:
     cls, seen = catalogue.agent_class(job.agent), job.task.wrap(env, job.wrappers)
     if model_of(env):
         refuse_time_limit(seen)
+    elif any(isinstance(x, gym.wrappers.TimeLimit) and x not in layers(env) for x in layers(seen)):
+        raise ValueError(f"it has a TimeLimit among its wrappers. {CUT_SHORT}")
     if catalogue.is_built_in(job.agent) or is_sb3(cls):
         measure.make_agent(dataclasses.replace(job, folder=None), env, job.seed)
         return

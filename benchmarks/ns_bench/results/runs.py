@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ns_bench.execution.jobs import Record
+from ns_bench.execution.jobs import DIAGNOSTIC, Record
 from ns_bench.results.manifest import Pair
 from ns_bench.results.store import Store
 from ns_envs.scoring import MEASURES, Measure, Scores
@@ -28,13 +28,19 @@ class Finished(NamedTuple):
 
     @property
     def curves(self) -> dict[str, np.ndarray]:
-        """The run's own. An optimum that is the same for every run is stored once, and gives the regret."""
+        """The run's own, as shown. A diagnostic keeps its prefix only beside a series of its name."""
+        own = self._own_curves()
+        taken = {*own, *self.references.curves, "regret", "return", "optimal"}
+        return {name if (bare := name.removeprefix(DIAGNOSTIC)) in taken else bare: own[name] for name in own}
+
+    def _own_curves(self) -> dict[str, np.ndarray]:
+        """An optimum that is the same for every run is stored once, and gives the regret."""
         own, optimal = self.run.curves, self.references.curves.get("optimal")
         return own if optimal is None or "regret" in own else {"regret": optimal - own["earned"]} | own
 
     @property
     def scores(self) -> Scores:
-        return self.references.facts | self.references.curves | self.run.facts | self.curves
+        return self.references.facts | self.references.curves | self.run.facts | self._own_curves()
 
 
 @dataclass(frozen=True)
