@@ -32,7 +32,6 @@ AGENTS = {
     "ppo": "ns_agents.deep.sb3_tuned:PPOAgent",
     "a2c": "ns_agents.deep.sb3_tuned:A2CAgent",
     "dqn": "ns_agents.deep.sb3_tuned:DQNAgent",
-    "sac": "ns_agents.deep.sb3_tuned:SACAgent",
     "ppo-restart": "ns_agents.deep.forgetting:RestartPPOAgent",
     "dqn-window": "ns_agents.deep.forgetting:WindowDQNAgent",
     "jax-ppo": "ns_agents.deep.jax_ppo:JaxPPO",
@@ -40,11 +39,20 @@ AGENTS = {
     "stream-q": "ns_agents.deep.stream_q:StreamQ",
     "stream-ac": "ns_agents.deep.stream_ac:StreamAC",
 }
+_COLLECTIONS = {  # agents that play only the tasks of one collection
+    "control": {
+        "rls": "ns_agents.control.rls:RLS",
+        "idle": "ns_agents.control.reference:Idle",
+        "sac": "ns_agents.deep.sb3_tuned:SACAgent",
+    },
+}
+_NAMES = {"tabular": list(AGENTS)} | {collection: list(own) for collection, own in _COLLECTIONS.items()}
+AGENTS |= {name: path for own in _COLLECTIONS.values() for name, path in own.items()}
 
 
-def names() -> list[str]:
-    """The built-in agents."""
-    return list(AGENTS)
+def names(collection: str = "tabular") -> list[str]:
+    """The built-in agents: by default those that play ordinary finite tasks, or a collection's, or "all"."""
+    return list(_NAMES.get(checks.choice("collection", collection, [*_NAMES, "all"]), AGENTS))
 
 
 def agent_class(name: str, mdp: TaskModel | None = None) -> Any:

@@ -4,6 +4,7 @@ import importlib
 from typing import Any
 
 from ns_envs import kernels, wrappers
+from ns_envs.control.model import LinearQuadraticMDP
 from ns_envs.env import NonStationaryEnv
 from ns_envs.families.kit.logic import Logic
 from ns_envs.model.mdp import NonStationaryMDP
@@ -34,6 +35,7 @@ __all__ = [
     "Constant",
     "ExponentialDecay",
     "Function",
+    "LinearQuadraticMDP",
     "Logic",
     "MarkovSwitching",
     "NonStationaryEnv",

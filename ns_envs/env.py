@@ -81,6 +81,19 @@ class ModelEnv(PlainSpec, gym.Env):
         self._np_random, self._np_random_seed = generator, -1
         self._seed_noise()
 
+    def render(self) -> Any:
+        if self.render_mode is None:
+            gym.logger.warn('Nothing is drawn without a render mode. Pass render_mode="ansi" or "rgb_array".')
+            return None
+        return self._draw(self.render_mode)
+
+    def _draw(self, mode: str) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} draws no frames.")
+
+    def _check_live(self) -> None:
+        if not self.cursors["live"][0]:
+            raise gym.error.ResetNeeded("No episode is under way. Call reset() before step().")
+
     def _begin_reset(self, seed: int | None, options: dict[str, Any] | None) -> int | None:
         """Seed the noise if need be, and give the time that the reset sets, if it sets one."""
         clock = requested_clock(self.mdp, options)
@@ -141,16 +154,11 @@ class NonStationaryEnv(ModelEnv):
             return NonStationaryEnv.step(self, action)
         return state, reward, terminated, truncated, {"t": t, "expected_reward": mean}
 
-    def render(self) -> Any:
-        if self.render_mode is None:
-            gym.logger.warn('Nothing is drawn without a render mode. Pass render_mode="ansi" or "rgb_array".')
-            return None
+    def _draw(self, mode: str) -> Any:
         from ns_envs import rendering
 
-        action = int(self.cursors["action"][0])
-        return rendering.render(
-            self.mdp, self.state, self.t, None if action == NO_ACTION else action, self.render_mode
-        )
+        t, state, action = self.position()
+        return rendering.render(self.mdp, state, t, None if action == NO_ACTION else action, mode)
 
     def world_around(self, t: int) -> tuple[int, int, Any]:
         first, block = self.mdp.block_around(t)
@@ -160,8 +168,7 @@ class NonStationaryEnv(ModelEnv):
         return {**vars(self), "_step": _not_ready, "_restart": None}
 
     def _load_block(self) -> None:
-        if not self.cursors["live"][0]:
-            raise gym.error.ResetNeeded("No episode is under way. Call reset() before step().")
+        self._check_live()
         first, block = self.mdp.block_around(self.t)
         self._step = bind(_step, _pack_for_step((self.mdp.rules, block, first, self.cursors)), 0)
 

@@ -143,3 +143,9 @@ for _name, _module in FAMILIES.items():
 _register_ours("TwoState", "two_state", "Custom", horizon=5000)
 _register_ours("CombinationLock", "combination_lock", "Custom", horizon=25_000, episode_length=5)
 register(f"{NAMESPACE}/Bridge-v0", "ns_envs.families.bridge:bridge")
+
+for _name in ("Spring", "Puck", "Racks"):
+    for _regime in REGIMES:
+        _options = {"collection": "control", "family": _name.lower(), "regime": _regime}
+        register(f"{NAMESPACE}/{_name}-{_regime}-v0", "ns_envs.control.building:build", **_options)
+register(f"{NAMESPACE}/LinearQuadratic-v0", "ns_envs.control.model:given_mdp", "control", mdp=None)

@@ -1,6 +1,7 @@
 """How much a model changes: from step to step, in total (the variation budget) and at most (Lipschitz)."""
 
 import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,18 +37,23 @@ class Changes(NamedTuple):
     transition: np.ndarray
 
 
-def variation_budget(mdp: Model) -> Budget:
+def variation_budget(mdp: Any, measure: Callable[[np.ndarray], Changes] | None = None) -> Budget:
+    """`measure` stands in for `changes`, on a model that has no tables."""
+    measure = measure or functools.partial(changes, mdp)
     if "budget" not in mdp.cache:
-        total = sum((np.sum(changes(mdp, times), axis=1) for times in mdp.outline()), np.zeros(2))
+        total = sum((np.sum(measure(times), axis=1) for times in mdp.outline()), np.zeros(2))
         mdp.cache["budget"] = Budget(*total.tolist())
     return mdp.cache["budget"]
 
 
-def lipschitz_constants(mdp: Model) -> LipschitzConstants:
+def lipschitz_constants(
+    mdp: Any, measure: Callable[[np.ndarray], Changes] | None = None
+) -> LipschitzConstants:
+    measure = measure or functools.partial(changes, mdp, wasserstein=True)
     if "lipschitz" not in mdp.cache:
         largest = np.zeros(2)
         for times in mdp.outline():
-            speeds = np.divide(changes(mdp, times, wasserstein=True), np.diff(times) // mdp.tick)
+            speeds = np.divide(measure(times), np.diff(times) // mdp.tick)
             largest = np.maximum(largest, speeds.max(axis=1, initial=0))
         mdp.cache["lipschitz"] = LipschitzConstants(*largest.tolist())
     return mdp.cache["lipschitz"]

@@ -1,5 +1,6 @@
 """Many copies of one environment, stepped by one compiled loop. `gym.make_vec` builds it."""
 
+import pkgutil
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,8 +11,8 @@ from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space
 
 from ns_envs import checks
-from ns_envs.env import NonStationaryEnv, PlainSpec, checked_index, requested_clock
-from ns_envs.kernels.batch import NONE, new_batch, pack_for_step, restart_masked, step_page
+from ns_envs.env import PlainSpec, checked_index, requested_clock
+from ns_envs.kernels.batch import NONE, Batch, new_batch, pack_for_step, restart_masked, step_page
 from ns_envs.kernels.jit import bind
 from ns_envs.kernels.rng import stream_from
 from ns_envs.model.mdp import NonStationaryMDP
@@ -36,7 +37,7 @@ class NonStationaryVectorEnv(PlainSpec, gym.vector.VectorEnv):
         max_episode_steps: int | None = None,
         render_mode: str | None = None,
     ) -> None:
-        single = NonStationaryEnv(mdp, render_mode)
+        single = pkgutil.resolve_name(mdp.environment)(mdp, render_mode)
         self.mdp, self.render_mode = mdp, render_mode
         self.num_envs = n = checks.integer("num_envs", num_envs, 1)
         checks.fits_in_memory(f"{n:,} copies", n * _BYTES_PER_COPY, "Use a smaller num_envs.")
@@ -50,7 +51,7 @@ class NonStationaryVectorEnv(PlainSpec, gym.vector.VectorEnv):
         self.single_action_space = single.action_space
         self.observation_space = batch_space(single.observation_space, n)
         self.action_space = batch_space(single.action_space, n)
-        self._batch = new_batch(n)
+        self._batch = self._new_batch(n)
         self._everyone = np.ones(n, bool)
         self._started = self._noise_seeded = False
         self._steppers: dict[int, Callable[[bool], int]] = {}  # by page: a block of steps or episodes
@@ -99,7 +100,7 @@ class NonStationaryVectorEnv(PlainSpec, gym.vector.VectorEnv):
         for index in filter(mask.__getitem__, seeds):
             cursors["rng"][index] = stream_from(seeding.np_random(seeds[index])[0])
             cursors["t"][index] = 0
-        restart_masked(self.mdp.rules, self._batch, mask, NONE if clock is None else clock)
+        self._restart(mask, NONE if clock is None else clock)
         self._started = True
         return self.states, {"t": self.t, "_t": mask}
 
@@ -109,7 +110,7 @@ class NonStationaryVectorEnv(PlainSpec, gym.vector.VectorEnv):
         page = (self._steppers.get(self._page) or self._load(self._page))(True)
         if page < NONE:
             index = NONE - 1 - page
-            checked_index(f"actions[{index}]", np.asarray(actions)[index].item(), self.mdp.n_actions)
+            self._refuse_action(index, np.asarray(actions)[index])
         while page != NONE:
             self._page = page
             page = (self._steppers.get(page) or self._load(page))(False)
@@ -125,12 +126,12 @@ class NonStationaryVectorEnv(PlainSpec, gym.vector.VectorEnv):
         )
 
     def render(self) -> tuple[Any, ...] | None:
-        single = NonStationaryEnv(self.mdp, self.render_mode)
+        single = pkgutil.resolve_name(self.mdp.environment)(self.mdp, self.render_mode)
         if self.render_mode is None:
             return single.render()
         frames = []
-        for cursor in self._batch.cursors:
-            single.cursors[0] = cursor
+        for index in range(self.num_envs):
+            self._show(single, index)
             frames.append(single.render())
         return tuple(frames)
 
@@ -150,13 +151,16 @@ class NonStationaryVectorEnv(PlainSpec, gym.vector.VectorEnv):
         }
 
     def _restart_now(self, ended: np.ndarray) -> dict[str, Any]:
+        states = self.states
+        if states.ndim > 1:  # one object for each copy
+            states = np.fromiter(states, object, self.num_envs)
         final = {
-            "final_obs": np.where(ended, self._batch.states, np.array(None)),
+            "final_obs": np.where(ended, states, np.array(None)),
             "_final_obs": ended.copy(),
             "final_info": self._info(ended.copy(), ended.copy()),
             "_final_info": ended.copy(),
         }
-        restart_masked(self.mdp.rules, self._batch, ended, NONE)
+        self._restart(ended, NONE)
         return final | self._info(self._everyone.copy(), ~ended)
 
     def _set_actions(self, actions: Any) -> None:
@@ -167,26 +171,44 @@ class NonStationaryVectorEnv(PlainSpec, gym.vector.VectorEnv):
                 f"Copy {self._batch.ended.argmax()} has ended and autoreset is disabled. "
                 'Call reset(options={"reset_mask": terminated | truncated}).'
             )
+        self._batch.actions[:] = self._checked_actions(actions)
+
+    # A batch of another kind of model overrides the next six methods.
+
+    def _new_batch(self, n: int) -> Batch:
+        return new_batch(n)
+
+    def _restart(self, mask: np.ndarray, clock: int) -> None:
+        restart_masked(self.mdp.rules, self._batch, mask, clock)
+
+    def _show(self, single: Any, index: int) -> None:
+        single.cursors[0] = self._batch.cursors[index]
+
+    def _refuse_action(self, index: int, action: np.ndarray) -> None:
+        checked_index(f"actions[{index}]", action.item(), self.mdp.n_actions)
+
+    def _checked_actions(self, actions: Any) -> np.ndarray:
         actions = np.asarray(actions)
         if actions.shape != (self.num_envs,) or actions.dtype.kind not in "iub":
             raise ValueError(
                 f"actions has shape {actions.shape} and type {actions.dtype}: "
                 f"give {self.num_envs} integers, one for each copy."
             )
-        self._batch.actions[:] = actions
+        return actions
+
+    def _stepper(self, first: int, span: int) -> Callable[[bool], int]:
+        mdp = self.mdp
+        block = mdp.block(np.arange(first, min(first + span, mdp.horizon), mdp.tick))
+        return bind(step_page, pack_for_step((mdp.rules, block, first, span, self._limit, self._batch)), True)
 
     def _load(self, page: int) -> Callable[[bool], int]:
         """Bind the kernel to a page, and drop the pages that no copy stands in."""
         # The model is constant within an episode, so one frame serves it. That keeps copies whose
         # episodes end early, and whose clocks therefore spread, within few pages.
-        mdp = self.mdp
-        stride = mdp.episode_length or 1
-        span = stride * mdp.source.block_steps
+        span = self.mdp.tick * self.mdp.source.block_steps
         in_use = {0, *np.unique(self._batch.times // span).tolist()}
         self._steppers = {key: stepper for key, stepper in self._steppers.items() if key in in_use}
-        block = mdp.block(np.arange(page * span, min((page + 1) * span, mdp.horizon), stride))
-        box = pack_for_step((mdp.rules, block, page * span, span, self._limit, self._batch))
-        self._steppers[page] = bind(step_page, box, True)
+        self._steppers[page] = self._stepper(page * span, span)
         return self._steppers[page]
 
     def _checked_mask(self, mask: Any) -> np.ndarray:
@@ -219,8 +241,9 @@ def make_vector_env(
     **options: Any,
 ) -> NonStationaryVectorEnv:
     """Every ID's vector entry point."""
-    return NonStationaryVectorEnv(
-        build_mdp(builder, **options),
+    mdp = build_mdp(builder, **options)
+    return pkgutil.resolve_name(mdp.vector_environment)(
+        mdp,
         num_envs,
         autoreset_mode=autoreset_mode,
         max_episode_steps=max_episode_steps,

@@ -145,7 +145,7 @@ def trials_folder(out: Path) -> Path:
 
 def _fresh(agent: Any) -> Any:
     """An agent's name starts from its defaults. Only a label stands for an entry of the experiment."""
-    label = isinstance(agent, str) and ":" not in agent and not fnmatch.filter(ns_agents.names(), agent)
+    label = isinstance(agent, str) and ":" not in agent and not fnmatch.filter(ns_agents.names("all"), agent)
     return agent if label or isinstance(agent, Mapping) else {"name": agent}
 
 

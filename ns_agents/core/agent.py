@@ -1,6 +1,7 @@
 """What every built-in agent shares: what it is told, its tuned constants, and SB3's `predict`."""
 
 import abc
+import sys
 from typing import Any, ClassVar, Literal, NamedTuple
 
 import gymnasium as gym
@@ -11,7 +12,7 @@ from ns_envs.model.task import TaskModel, model_of
 from ns_envs.variation import Budget
 from ns_envs.wrappers.stack import stated_horizon
 
-Told = Literal["nothing", "budget", "local variation", "snapshot", "future"]
+Told = Literal["nothing", "costs", "budget", "local variation", "snapshot", "future"]
 Kind = Literal["learner", "deep", "planner", "reference"]
 
 DWARFING = 1e6  # a penalty this many times the spread of the other rewards leaves a learner blind to them
@@ -128,6 +129,14 @@ class Agent(abc.ABC):
         truncated: bool = False,
     ) -> None:
         """Learn from one step."""
+
+    def compiles_on(self, core: Any) -> bool:
+        """Whether `advance(core, stop)` plays this bare environment up to `stop`, and gives the `Chunk`."""
+        return False
+
+    def prepare(self, t: int) -> int:
+        """Prepare compiled play from step t, and give the first later step that it is not ready for."""
+        return sys.maxsize
 
     def policy(self) -> np.ndarray:
         """The (S, A) action probabilities now. Asking changes nothing."""

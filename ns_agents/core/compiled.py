@@ -31,6 +31,7 @@ from ns_envs.scoring import Chunk
 BAD_ACTION, BAD_REWARD = -1, -2  # in place of the loop's count of steps
 NOT_AN_INTEGER = -sys.maxsize  # in place of an action
 ROUNDING = 1e-6  # how far a reward may pass a bound, relative to the bounds: enough for float32
+CHUNK_TYPES: list[Any] = [np.int64, np.int64, np.int64, float, float, bool]
 PARAMETERS = {
     "act": ["memory", "state", "t"],
     "observe": ["memory", "state", "action", "reward", "next_state", "terminated", "truncated"],
@@ -127,10 +128,6 @@ class CompiledAgent(Agent):
         zero, one = self.unit_range()
         return -zero / (one - zero) if self.may_terminate else 0.0
 
-    def prepare(self, t: int) -> int:
-        """Make `memory` ready for step t, and give the first later step that it is not ready for."""
-        return sys.maxsize
-
     def act(self, state: int, t: int | None = None) -> int:
         if type(state) is not int or not 0 <= state < self.n_states:
             state = checked_index("state", state, self.n_states)
@@ -159,6 +156,14 @@ class CompiledAgent(Agent):
             self._refuse_reward(reward)
         self._observe(state, action, reward, next_state, terminated, truncated)
         self._steps += 1
+
+    def compiles_on(self, core: Any) -> bool:
+        return bool(getattr(core, "step_kernel", None))
+
+    def advance(self, core: Any, stop: int) -> Chunk:
+        out = Chunk._make(np.empty(stop - core.t, dtype) for dtype in CHUNK_TYPES)
+        n = self.play(core, stop, out)
+        return Chunk._make(column[:n] for column in out)
 
     def play(self, core: Any, stop: int, out: Chunk) -> int:
         """Play a `ModelEnv` until its clock reaches `stop` or the end of its world; count the steps."""

@@ -6,16 +6,15 @@ from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
-import numpy as np
 
-from ns_agents.core.compiled import CompiledAgent
+from ns_agents.core.agent import Agent
 from ns_agents.core.record import Observer, Recorder, Run
 from ns_agents.core.recorded import Recorded, step_bytes
 from ns_agents.core.traits import is_sb3
 from ns_envs import checks
 from ns_envs.model.sources import BLOCK_STEPS
 from ns_envs.model.task import model_of
-from ns_envs.scoring import Chunk, scorer_of
+from ns_envs.scoring import scorer_of
 from ns_envs.wrappers import guards
 from ns_envs.wrappers.stack import layers, stated_horizon
 
@@ -70,21 +69,19 @@ def run(
     return recorder.result(observer)
 
 
-def _play_compiled(agent: CompiledAgent, env: Any, seed: int, recorder: Recorder, observer: Observer) -> int:
+def _play_compiled(agent: Any, env: Any, seed: int, recorder: Recorder, observer: Observer) -> int:
     env.reset(seed=seed)
-    core = env.unwrapped
-    dtypes: list[Any] = [np.int64, np.int64, np.int64, float, float, bool]
-    mdp, chunk, length = core.mdp, Chunk._make(np.empty(BLOCK_STEPS, dtype) for dtype in dtypes), 8
-    while core.cursors["live"][0] and (t := core.t) < mdp.horizon:
+    core, length = env.unwrapped, 8
+    while core.cursors["live"][0] and (t := core.t) < core.mdp.horizon:
         if t >= observer.due:
             observer.read(t)
-        core.world_around(t)  # built here, so that it is not timed
-        stop = min(t + length, agent.prepare(t), observer.due)
+        _, end, _ = core.world_around(t)  # built here, so that it is not timed
+        stop = min(end, core.mdp.horizon, t + length, agent.prepare(t), observer.due)
         began = time.perf_counter()
-        n = agent.play(core, stop, chunk)
+        chunk = agent.advance(core, stop)
         elapsed = time.perf_counter() - began
-        length = min(1 + int(n * CHUNK_SECONDS / (elapsed + 1e-7)), 4 * length, BLOCK_STEPS)
-        recorder.add(Chunk._make(column[:n] for column in chunk))
+        length = min(1 + int(len(chunk.time) * CHUNK_SECONDS / (elapsed + 1e-7)), 4 * length, BLOCK_STEPS)
+        recorder.add(chunk)
     return core.t
 
 
@@ -129,7 +126,8 @@ def _check_agent(agent: Any, env: gym.Env, mdp: Any) -> None:
 
 
 def _check_spaces(agent: Any, env: gym.Env) -> None:
-    if isinstance(agent, CompiledAgent) and agent.spaces != (env.observation_space, env.action_space):
+    compiled = isinstance(agent, Agent) and hasattr(agent, "advance")
+    if compiled and agent.spaces != (env.observation_space, env.action_space):
         raise ValueError(
             f"The agent was made for the spaces {agent.spaces}, but the environment has "
             f"{(env.observation_space, env.action_space)}. Make the agent from this environment."
@@ -149,7 +147,7 @@ def _horizon_of(agent: Any, env: gym.Env, mdp: Any, given: int | None) -> int:
 
 def _can_compile(agent: Any, env: gym.Env) -> bool:
     """Whether the compiled loop would skip no code of the user's."""
-    if not isinstance(agent, CompiledAgent) or not getattr(env.unwrapped, "step_kernel", None):
+    if not isinstance(agent, Agent) or not agent.compiles_on(env.unwrapped):
         return False
     modules = (getattr(method, "__module__", "") for method in (agent.act, agent.observe))
     built_in = all(str(module).startswith("ns_agents.") for module in modules)

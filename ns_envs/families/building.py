@@ -61,7 +61,7 @@ def build(
         traced_rate=functools.partial(traced_rate, options, drift_seed) if regime == "Trace" else None,
         changes=checks.choice("changes", changes, [None, *kinds.KINDS]),
     )
-    description = describe(parameters, **_taken_by(describe, options))
+    description = describe(parameters, **taken_by(describe, options))
     description.options.setdefault("note", parameters.note)
     of_regime = option_names(plan) if plan else TRACE_OPTIONS if regime == "Trace" else []
     allowed = [*option_names(describe), *parameters.declared, *of_regime, *COMMON_OPTIONS]
@@ -70,7 +70,7 @@ def build(
     description.options["reward_noise"] = reward_noise
     if changes:
         description.held = kinds.other_kind(changes)
-        kinds.hold_other_kind(description, parameters, must_move=regime != "Stationary")
+        kinds.hold_other_kind(kinds.gaps_in(description), parameters, must_move=regime != "Stationary")
     source = _source(description, parameters, plan)
     numbering = shuffled(description.tables.row_of.shape, drift_seed) if shuffle else None
     mdp = FamilyMDP(source, horizon, description, episode_length, numbering)
@@ -92,7 +92,7 @@ def _source(description: Description, parameters: Parameters, plan: Callable[...
         pieces=description.pieces,
         model=lambda route, ticks: FamilyMDP(follow(route), ticks, description),
     )
-    route = plan(terrain, **_taken_by(plan, parameters.given))
+    route = plan(terrain, **taken_by(plan, parameters.given))
     return follow(route._replace(times=route.times * tick))
 
 
@@ -104,5 +104,5 @@ def option_names(function: Callable[..., Any]) -> list[str]:
     return list(inspect.signature(function).parameters)[1:]
 
 
-def _taken_by(function: Callable[..., Any], options: dict[str, Any]) -> dict[str, Any]:
+def taken_by(function: Callable[..., Any], options: dict[str, Any]) -> dict[str, Any]:
     return {name: options[name] for name in option_names(function) if name in options}

@@ -9,18 +9,18 @@ import numpy as np
 from ns_envs import checks
 from ns_envs.kernels.sampling import Rules
 from ns_envs.model import inputs, jumps, sources
+from ns_envs.model.sourced import SourcedModel
 from ns_envs.model.tables import Block, fill_rewards, mixed_rows
-from ns_envs.model.task import TaskModel
-
-OUTLINED_TICKS = 2**17  # a model with no more steps, or episodes, is read at every one
 
 Setting = Literal["continuing", "episodic", "terminating", "one episode"]
 
 
-class Model(TaskModel):
+class Model(SourcedModel):
     """An immutable finite MDP that depends on the step. `NonStationaryMDP` describes the options."""
 
+    source: sources.Source
     environment = "ns_envs.env:NonStationaryEnv"
+    vector_environment = "ns_envs.vector:NonStationaryVectorEnv"
     reward_unit: float | None = None  # what tolerances are a share of; None reads it from the rewards
     held: str | None = None  # "rewards" or "transitions", if the model was built to keep those still
 
@@ -43,8 +43,7 @@ class Model(TaskModel):
         layout: dict[str, Any] | None = None,
         note: str = "",
     ) -> None:
-        super().__init__(horizon)
-        self.source = source
+        super().__init__(source, horizon)
         self.episode_length = checked_episode_length(episode_length, self.horizon)
         self.n_states, self.n_actions = self.block([0]).tables.row_of.shape
         self.reward_noise = checks.choice("reward_noise", reward_noise, [None, "bernoulli"])
@@ -93,13 +92,6 @@ class Model(TaskModel):
         times = np.unique(np.ceil(stated[stated <= self.horizon - tick] / tick)).astype(np.int64) * tick
         return jumps.felt(times[times > 0], lambda t: self.block(np.column_stack([t - 1, t]).ravel()), steps)
 
-    def parameters(self, t: Any) -> dict[str, Any]:
-        """The named rates and costs in force at step t, or arrays of them for an array of steps."""
-        if np.ndim(t):
-            return self.source.parameters(self.model_times(t))
-        values = self.source.parameters(self.model_times([checks.integer("t", t)]))
-        return {name: float(value[0]) for name, value in values.items()}
-
     @property
     def setting(self) -> Setting:
         """How the task's time is cut up, which decides how it is scored.
@@ -116,11 +108,6 @@ class Model(TaskModel):
     @property
     def may_terminate(self) -> bool:
         return bool(self.terminal.any())
-
-    @property
-    def tick(self) -> int:
-        """The number of steps from one chance of change to the next."""
-        return self.episode_length or 1
 
     @property
     def has_regret(self) -> bool:
@@ -185,14 +172,6 @@ class Model(TaskModel):
         """Some states, in the order that the solver of gains tries first."""
         return states
 
-    def model_times(self, times: Any) -> np.ndarray:
-        """The times at which the source is read: held past the horizon and within an episode."""
-        steps = np.asarray(times)
-        if steps.dtype.kind not in "iu" or (steps := steps.astype(np.int64, copy=False)).min(initial=0) < 0:
-            raise ValueError(f"Times must be whole numbers of at least 0 and below 2**63, not {times!r}.")
-        held = np.minimum(steps, self.horizon - 1)
-        return held // self.episode_length * self.episode_length if self.episode_length else held
-
     def block(self, times: Any) -> Block:
         """The description of the model at some times; ask for at most `source.block_steps` at once."""
         return self.source.block(self.model_times(times))
@@ -209,22 +188,6 @@ class Model(TaskModel):
         for _, block in self.blocks():
             yield from block.frames if block.tables is tables else (*self.rules, *block.tables, *block.frames)
             tables = block.tables
-
-    def outline(self) -> Iterator[np.ndarray]:
-        """Rising times from first to last, between which the model holds still or moves straight.
-
-        They come a block at a time, and each block starts with the last time of the one before.
-        """
-        n_ticks = self.horizon // self.tick
-        knots = self.source.knots() if n_ticks > OUTLINED_TICKS else None
-        ticks = None
-        if knots is not None and 4 * len(knots) < n_ticks:
-            around = np.append(knots // self.tick, [0, n_ticks])[:, None] + np.arange(-1, 3)
-            ticks = np.unique(np.clip(around, 0, n_ticks - 1)).astype(np.int64)
-        count, steps = n_ticks if ticks is None else len(ticks), max(self.source.block_steps - 1, 1)
-        for first in range(0, max(count - 1, 1), steps):
-            places = np.arange(first, min(first + steps + 1, count))
-            yield (places if ticks is None else ticks[places]) * self.tick
 
     def block_around(self, t: int) -> tuple[int, Block]:
         """(first time, block) for a block of consecutive times that includes t. The last one is kept."""

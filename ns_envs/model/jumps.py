@@ -54,6 +54,13 @@ def value_gaps(values: np.ndarray) -> np.ndarray:
     return _gaps(np.ones((1, 1)), index, np.array(values[:, None], np.float64), 1)[None]
 
 
+def entry_gaps(arrays: np.ndarray) -> np.ndarray:
+    """The gaps from each of some arrays to the next."""
+    rows = arrays.reshape(len(arrays), -1)
+    change, size = np.abs(np.diff(rows, axis=0)), (np.abs(rows[1:]) + np.abs(rows[:-1])) / 2
+    return np.column_stack([(change * (change > k * ROUNDING * size)).max(axis=1) for k in (1, JUMP_RATIO)])
+
+
 @kernel
 def _gaps(parts: np.ndarray, index: np.ndarray, value: np.ndarray, stride: int) -> np.ndarray:
     """The quantities at time i are the sum over w of `value[i, w] * parts[index[i, w]]`."""

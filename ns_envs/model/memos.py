@@ -4,8 +4,6 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from typing import Any
 
-import numpy as np
-
 from ns_envs.model.tables import Tables
 
 CACHED_NUMBERS = 2**22  # 32 MB
@@ -13,18 +11,18 @@ OVERHEAD = 40  # numbers that take as much room as an empty array and its key
 
 
 class Recent:
-    """The arrays that were used last, up to `CACHED_NUMBERS` numbers in all."""
+    """The arrays that were used last, or anything else with a `size`, up to `limit` numbers in all."""
 
-    def __init__(self) -> None:
-        self.arrays: OrderedDict[Hashable, np.ndarray] = OrderedDict()
-        self.numbers = 0
+    def __init__(self, limit: int | None = None) -> None:
+        self.arrays: OrderedDict[Hashable, Any] = OrderedDict()
+        self.numbers, self.limit = 0, limit or CACHED_NUMBERS
 
-    def get(self, key: Hashable, compute: Callable[[], np.ndarray]) -> np.ndarray:
+    def get(self, key: Hashable, compute: Callable[[], Any]) -> Any:
         if key not in self.arrays:
             self.arrays[key] = compute()
             self.numbers += self.arrays[key].size + OVERHEAD
         self.arrays.move_to_end(key)
-        while self.numbers > CACHED_NUMBERS and len(self.arrays) > 1:
+        while self.numbers > self.limit and len(self.arrays) > 1:
             self.numbers -= self.arrays.popitem(last=False)[1].size + OVERHEAD
         return self.arrays[key]
 

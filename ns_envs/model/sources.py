@@ -14,10 +14,27 @@ BLOCK_STEPS = 8192
 BLOCK_CELLS = 2**20  # numbers in a block's frames, for models that mix many components
 
 
-class Source(abc.ABC):
-    """The MDP as a pure function of time. Every method gets int64 times within the horizon."""
+class Timeline:
+    """How any model runs over time. Every method gets int64 times within the horizon."""
 
     block_steps = BLOCK_STEPS
+
+    def parameters(self, times: np.ndarray) -> dict[str, np.ndarray]:
+        """The named quantities that the model is a function of."""
+        return {}
+
+    def jumps(self) -> np.ndarray | None:
+        """The times at which the model may jump, or None if they must be searched for."""
+        return None
+
+    def knots(self) -> np.ndarray | None:
+        """Times between which the model holds still or moves straight, or None if none are known."""
+        return None
+
+
+class Source(Timeline, abc.ABC):
+    """The MDP as a pure function of time."""
+
     blends = True  # whether the amounts in which a frame combines the reward parts sum to 1
 
     @abc.abstractmethod
@@ -35,18 +52,6 @@ class Source(abc.ABC):
     def all_tables(self, horizon: int) -> Iterator[Tables]:
         """Every distinct `Tables` up to the horizon."""
         yield self.block(np.zeros(1, np.int64)).tables
-
-    def parameters(self, times: np.ndarray) -> dict[str, np.ndarray]:
-        """The named quantities that the model is a function of."""
-        return {}
-
-    def jumps(self) -> np.ndarray | None:
-        """The times at which the model may jump, or None if they must be searched for."""
-        return None
-
-    def knots(self) -> np.ndarray | None:
-        """Times between which the model holds still or moves straight, or None if none are known."""
-        return None
 
 
 def time_blocks(start: int, stop: int, steps: int) -> Iterator[np.ndarray]:

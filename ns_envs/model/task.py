@@ -18,6 +18,7 @@ class TaskModel(abc.ABC):
     """
 
     environment: ClassVar[str]  # "module:Class" of the `ModelEnv` that steps it, for `registration.register`
+    vector_environment: ClassVar[str]  # likewise, of its batch
     agents: ClassVar[Mapping[str, str]] = {}  # the "module:Class" that plays here for a name such as "oracle"
     scorer: Any = None  # a subclass of `Scorer`; None scores by reward, or a finite model by its setting
     reward_range: Any = None  # bounds on the reward of a step, which tabular learners need

@@ -29,14 +29,18 @@ _FLOOR = "#eceff2"
 
 def render(mdp: NonStationaryMDP, state: int, t: int, last_action: int | None, mode: str) -> str | np.ndarray:
     """The frame before step t: a string for "ansi", and (HEIGHT, WIDTH, 3) bytes for "rgb_array"."""
-    title = f"{mdp.family or 'Model'}   t = {t:,}   state {state}"
-    if last_action is not None:
-        title += f"   last: {action_name(mdp, last_action)}"
+    last = "" if last_action is None else f"   last: {action_name(mdp, last_action)}"
+    return draw(mdp, t, f"state {state}{last}", scene(mdp, state, t), mode)
+
+
+def draw(mdp: Any, t: int, caption: str, rows: list[Row], mode: str) -> str | np.ndarray:
+    """Any model's scene, between a title and the parameters at t."""
+    title = f"{mdp.family or 'Model'}   t = {t:,}   {caption}".strip()
     parameters = [f"{name} = {value:.3g}" for name, value in mdp.parameters(t).items()]
     if len(parameters) > MAX_PARAMETERS:
         parameters[MAX_PARAMETERS - 1 :] = [f"and {len(parameters) - MAX_PARAMETERS + 1} more"]
-    draw = _text if checks.choice("render mode", mode, ["ansi", "rgb_array"]) == "ansi" else _pixels
-    return draw(title, scene(mdp, state, t), parameters)
+    show = _text if checks.choice("render mode", mode, ["ansi", "rgb_array"]) == "ansi" else _pixels
+    return show(title, rows, parameters)
 
 
 def _text(title: str, rows: list[Row], parameters: list[str]) -> str:

@@ -16,21 +16,22 @@ _LINE = "#0072b2"
 _ACTION_COLOURS = ["#cfe8f7", "#0072b2", "#f7dca0", "#d55e00", "#b5e3d3", "#00795a", "#cc79a7", "#3e4c59"]
 
 
-def plot(mdp: NonStationaryMDP, points: int = 1000) -> Any:
+def plot(mdp: Any, points: int = 1000) -> Any:
     """A Matplotlib figure of the parameters that vary, J*_t and the optimal policy.
 
     The model is solved at `points` even times and on both sides of its change points. In the episodic
     setting the panels are an episode's optimal value and first action. A model that ends but has no
-    episode length has neither, and shows how much it changes at each step.
+    episode length has neither, and shows how much it changes at each step. A model of another
+    kind gives its own panels, as `curves(times)`.
     """
     mdp = getattr(getattr(mdp, "unwrapped", mdp), "mdp", mdp)
-    if not isinstance(mdp, NonStationaryMDP):
+    if not (isinstance(mdp, NonStationaryMDP) or hasattr(mdp, "curves")):
         raise ValueError(f"{mdp} has no model to plot. Give env.unwrapped.mdp of an ns_envs environment.")
     pyplot = checks.require("matplotlib.pyplot", "bench")
     points = checks.integer("points", points, 2, 100_000)
     jumps = mdp.change_points()
     times = _times(mdp, points, jumps if len(jumps) <= points else jumps[:0])
-    curves, policy = _solved(mdp, times)
+    curves, policy = (mdp.curves(times), None) if hasattr(mdp, "curves") else _solved(mdp, times)
     # Parameters are cheap, and a trace has detail that a few points would turn into false waves.
     fine = np.union1d(times, _times(mdp, 20 * points, jumps[:0]))
     varying = [(name, fine, y) for name, y in mdp.parameters(fine).items() if np.ptp(y) > 0]
@@ -47,7 +48,7 @@ def plot(mdp: NonStationaryMDP, points: int = 1000) -> Any:
     )
     axes = grid[:, 0]
     for axis, (name, x, y) in zip(axes, lines, strict=False):
-        axis.plot(x, y, color=_LINE, linewidth=1.2)
+        axis.plot(x, y, color=_LINE if y.ndim == 1 else None, linewidth=1.2)
         axis.set_ylabel(name, rotation=0, ha="right", va="center", parse_math=False)
         axis.spines[["top", "right"]].set_visible(False)
         axis.tick_params(labelsize=8)

@@ -14,6 +14,7 @@ from ns_envs.model.mdp import NonStationaryMDP
 
 MAX_COLUMNS = 32  # a longer bar is scaled, and a larger map is shown around the agent
 MAX_ACTIONS = 10
+GAUGE_CELLS = 19
 
 
 class Row(NamedTuple):
@@ -27,6 +28,13 @@ def scene(mdp: NonStationaryMDP, state: int, t: int) -> list[Row]:
     # A user's model may borrow a family's name, but then has none of its layout.
     draw = _SCENES.get(mdp.family or "") if mdp.layout else None
     return (draw or _any_model)(mdp, state, t)
+
+
+def gauge(label: str, value: float, limit: float) -> Row:
+    """A number on a line from -limit to limit, with a hazard beyond each end."""
+    cell = min(int((value / limit + 1) / 2 * GAUGE_CELLS), GAUGE_CELLS - 1) + 1
+    column = cell if abs(value) <= limit else (GAUGE_CELLS + 1) * int(value > 0)
+    return Row(f"H{'.' * GAUGE_CELLS}H", label, f"{value:+.2g}", column)
 
 
 def action_name(mdp: NonStationaryMDP, action: int) -> str:

@@ -38,12 +38,18 @@ def final(name: str) -> Callable[[Scores], float]:
     return lambda scores: np.ravel(scores[name])[-1]
 
 
+def losses(scores: Scores) -> list[np.ndarray]:
+    """What the run, the oracle and random play lose: regret, or the gap where the task's scorer gives one."""
+    name = "gap" if "random_gap" in scores else "regret"
+    return [scores[name], scores[f"oracle_{name}"], scores[f"random_{name}"]]
+
+
 def relative_regret(scores: Scores) -> float:
     """0 for the oracle, or for the clairvoyant optimum where that is stated; 1 for random play."""
-    zero = final("clairvoyant_regret" if "clairvoyant_regret" in scores else "oracle_regret")(scores)
-    one = scores["random_regret"][-1]
+    own, zero, one = (curve[-1] for curve in losses(scores))
+    zero = final("clairvoyant_regret")(scores) if "clairvoyant_regret" in scores else zero
     rounding = 1e-9 * np.abs(scores["optimal"]).max()
-    return (scores["regret"][-1] - zero) / (one - zero) if one - zero > rounding else np.nan
+    return (own - zero) / (one - zero) if one - zero > rounding else np.nan
 
 
 def recoveries(
@@ -73,8 +79,8 @@ def _mean_recovery(column: int) -> Callable[[Scores], float]:
     def compute(scores: Scores) -> float:
         if not len(scores["change_points"]) or np.isnan(relative_regret(scores)):
             return np.nan
-        curves = (scores[name] for name in ("steps", "regret", "oracle_regret", "random_regret"))
-        found = recoveries(*curves, scores["change_points"])  # type: ignore[call-arg]
+        own, oracle, random = losses(scores)
+        found = recoveries(scores["steps"], own, oracle, random, scores["change_points"])
         return found[:, column].mean() if len(found) else np.nan
 
     return compute

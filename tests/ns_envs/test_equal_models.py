@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from ns_envs import NonStationaryMDP, Sinusoid, Steps, episodic, gains, solve_average_reward, variation
-from ns_envs.model import base
+from ns_envs.model import sourced
 
 
 def parts(seed, K=3, S=4, A=3):
@@ -102,7 +102,7 @@ LONG = {
 
 @pytest.mark.parametrize("name", LONG)
 def test_an_outline_measures_what_every_step_does(name, monkeypatch):
-    monkeypatch.setattr("ns_envs.families.kit.description.EXACT_STEPS", 0)
+    monkeypatch.setattr("ns_envs.families.kit.paths.EXACT_STEPS", 0)
     mdp = LONG[name]()
     times = np.arange(0, mdp.horizon, mdp.tick)
     assert sum(map(len, mdp.outline())) < len(times) / 2
@@ -110,7 +110,7 @@ def test_an_outline_measures_what_every_step_does(name, monkeypatch):
     largest = np.max(variation.changes(mdp, times, wasserstein=True), axis=1)
     assert mdp.lipschitz_constants() == pytest.approx(largest, rel=1e-5)
     moves = mdp.moves
-    monkeypatch.setattr(base, "OUTLINED_TICKS", np.inf)
+    monkeypatch.setattr(sourced, "OUTLINED_TICKS", np.inf)
     assert (LONG[name]().moves != moves).nnz == 0
 
 

@@ -88,12 +88,16 @@ def wrapper(name: Any) -> Any:
 
 
 def agent_names(name: Any) -> list[Any]:
-    """The agents that a name, a wildcard, `module:Class` or a class stands for."""
+    """The agents that a name, a wildcard, `module:Class` or a class stands for.
+
+    As with tasks, a wildcard stands for the agents of other collections only if it fits no ordinary one.
+    """
     if str(name).startswith("__main__:"):  # No worker has the script, so the class itself must travel.
         return [agent_class(name)]
     if isinstance(name, type) or (isinstance(name, str) and ":" in name):
         return [name]
-    return fnmatch.filter(ns_agents.names(), str(name)) or [checks.choice("agent", name, ns_agents.names())]
+    usual, every = (fnmatch.filter(ns_agents.names(part), str(name)) for part in ("tabular", "all"))
+    return usual or every or [checks.choice("agent", name, ns_agents.names("all"))]
 
 
 def is_built_in(target: str | type) -> bool:

@@ -24,7 +24,7 @@ def list_agents() -> pd.DataFrame:
     """A row for each built-in agent."""
     rows = [
         (name, cls.kind, cls.told, ", ".join(cls.tunable), _first_sentence(cls))
-        for name in ns_agents.names()
+        for name in ns_agents.names("all")
         for cls in [ns_agents.agent_class(name)]
     ]
     return pd.DataFrame(rows, columns=["agent", "kind", "told", "tunable", "about"])

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ns_envs.families.kit.numbering import Numbering
-from ns_envs.kernels.jit import kernel
+from ns_envs.families.kit.paths import OnRoute, OnSchedules, Route, Values
 from ns_envs.model.jumps import felt
 from ns_envs.model.mdp import NonStationaryMDP
 from ns_envs.model.sources import Source, steps_per_block
@@ -17,12 +17,6 @@ from ns_envs.schedules import BoundSchedule
 
 ROUNDING_MARGIN = 1e-12  # widens a raw range so that a sum of scaled terms cannot round out of [0, 1]
 
-# A gradual route is curved, so it is outlined in short pieces: about so many in all, or so many a leg.
-USUAL_KNOTS, MOST_KNOTS, LEG_KNOTS = 2**14, 2**22, 64
-EXACT_STEPS = 2**24  # a shorter one is read at every step, which takes seconds at most
-
-Values = dict[str, np.ndarray]  # each parameter at some times
-
 
 class Mix(NamedTuple):
     """A family's components and terms at some times, in raw units. A column may be a number."""
@@ -30,18 +24,6 @@ class Mix(NamedTuple):
     weights: Sequence[np.ndarray] | np.ndarray  # a column for each component, or all as (times, components)
     coefficients: Sequence[np.ndarray | float]  # a column for each term
     price: np.ndarray | float = 0.0  # of a unit of payoff
-
-
-class Route(NamedTuple):
-    """A path through waypoints 0, 1, ...: at `times[i]` it is at `positions[i]`, and holds or moves on.
-
-    Position 2.5 is halfway from waypoint 2 to waypoint 3. The waypoints repeat after `n_waypoints`.
-    """
-
-    times: np.ndarray
-    positions: np.ndarray
-    n_waypoints: int
-    gradual: bool
 
 
 @dataclass
@@ -130,15 +112,10 @@ class _Parametric(Source):
         )
 
 
-class Scheduled(_Parametric):
-    """Each parameter follows a path of its own."""
-
+class Scheduled(OnSchedules, _Parametric):
     def __init__(self, description: Description, paths: dict[str, BoundSchedule]) -> None:
-        super().__init__(description)
-        self.paths = paths
-
-    def parameters(self, times: np.ndarray) -> Values:
-        return {name: path(times) for name, path in self.paths.items()}
+        OnSchedules.__init__(self, paths)
+        _Parametric.__init__(self, description)
 
     def jumps(self) -> np.ndarray:
         """A parameter's jump counts if it changes the model with the other parameters held still."""
@@ -151,46 +128,13 @@ class Scheduled(_Parametric):
                 values[name] = path(np.column_stack([times - jumped, times]).ravel())
             return self.block_of(values)
 
-        return felt(np.unique(np.concatenate(list(own.values()))), across, self.block_steps)
-
-    def knots(self) -> np.ndarray | None:
-        if not all(path.stepwise for path in self.paths.values()):
-            return None
-        return np.concatenate([path.change_points() for path in self.paths.values()])
+        return felt(super().jumps(), across, self.block_steps)
 
 
-class Routed(_Parametric):
-    """The parameters follow one route together."""
-
+class Routed(OnRoute, _Parametric):
     def __init__(self, description: Description, waypoints: Values, route: Route) -> None:
-        super().__init__(description)
-        self.route = route._replace(times=route.times.astype(float), positions=route.positions.astype(float))
-        self.names = list(waypoints)
-        # One more than is reached, so that every position lies before some waypoint.
-        order = np.arange(int(route.positions.max()) + 2) % route.n_waypoints
-        self.waypoints = np.column_stack(list(waypoints.values()))[order]
-
-    def parameters(self, times: np.ndarray) -> Values:
-        route = self.route
-        if route.gradual:
-            positions = np.interp(times, route.times, route.positions)
-        else:
-            positions = route.positions[np.searchsorted(route.times, times, "right") - 1]
-        values = np.empty((len(self.names), len(times)))
-        _fill_between(self.waypoints, positions, values)
-        return dict(zip(self.names, values, strict=True))
-
-    def jumps(self) -> np.ndarray:
-        return self.route.times[:0] if self.route.gradual else self.route.times[1:]
-
-    def knots(self) -> np.ndarray | None:
-        times, positions, _, gradual = self.route
-        if not gradual:
-            return times
-        count = max(USUAL_KNOTS, int(LEG_KNOTS * positions[-1]))
-        if count > MOST_KNOTS or times[-1] < EXACT_STEPS:
-            return None
-        return np.append(times, np.interp(np.linspace(0, positions[-1], count), positions, times))
+        OnRoute.__init__(self, waypoints, route)
+        _Parametric.__init__(self, description)
 
 
 def level_features(levels: np.ndarray) -> np.ndarray:
@@ -204,13 +148,3 @@ def level_features(levels: np.ndarray) -> np.ndarray:
 def _columns(shape: tuple[int, int]) -> np.ndarray:
     """The column number of each entry."""
     return np.tile(np.arange(shape[1], dtype=np.int32), (shape[0], 1))
-
-
-@kernel
-def _fill_between(waypoints: np.ndarray, positions: np.ndarray, out: np.ndarray) -> None:
-    for i in range(len(positions)):
-        last = int(positions[i])
-        for j in range(len(out)):
-            out[j, i] = waypoints[last, j] + (positions[i] - last) * (
-                waypoints[last + 1, j] - waypoints[last, j]
-            )

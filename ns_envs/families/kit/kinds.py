@@ -1,10 +1,14 @@
 """`changes=`: finding which parameters move the rewards and which the transitions, and holding one kind."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
 from ns_envs import variation
 from ns_envs.families.kit.description import Description, FamilyMDP, Scheduled
 from ns_envs.families.kit.parameters import Parameters
+from ns_envs.families.kit.paths import OnSchedules, Values
 from ns_envs.model.jumps import model_gaps
 
 KINDS = ("rewards", "transitions")  # in the order of a budget
@@ -16,14 +20,21 @@ def other_kind(changes: str | None) -> str | None:
     return None if changes is None else KINDS[1 - KINDS.index(changes)]
 
 
-def hold_other_kind(description: Description, parameters: Parameters, must_move: bool) -> None:
-    """Pin every parameter that would move the kind that `parameters.changes` does not name."""
+def gaps_in(description: Description) -> Callable[[Values], Any]:
+    source = Scheduled(description, {})
+    return lambda values: model_gaps(source.block_of(values))
+
+
+def hold_other_kind(gaps_over: Callable[[Values], Any], parameters: Parameters, must_move: bool) -> None:
+    """Pin every parameter that would move the kind that `parameters.changes` does not name.
+
+    `gaps_over` says how far each kind moves along some values of the parameters.
+    """
     changes, held = parameters.changes, other_kind(parameters.changes)
-    source = Scheduled(description, parameters.all_paths())
-    resting = source.parameters(np.zeros(PROBES, np.int64))
+    resting = OnSchedules(parameters.all_paths()).parameters(np.zeros(PROBES, np.int64))
     moved = {}
     for name, (first, second) in parameters.moving_spans().items():
-        gaps = model_gaps(source.block_of(resting | {name: np.linspace(first, second, PROBES)}))
+        gaps = gaps_over(resting | {name: np.linspace(first, second, PROBES)})
         moved[name] = [kind for kind, sizes in zip(KINDS, gaps, strict=True) if sizes.any()]
         if held not in moved[name]:
             continue

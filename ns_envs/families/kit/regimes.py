@@ -6,13 +6,13 @@ Time is counted here in ticks, the moments at which the model may change: steps,
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from ns_envs import checks, variation
-from ns_envs.families.kit.description import Route
 from ns_envs.families.kit.parameters import TIME_STREAM, generator
-from ns_envs.model.mdp import NonStationaryMDP
+from ns_envs.families.kit.paths import Route
 from ns_envs.variation import SMALLEST_STEP
 
 DEFAULT_SWITCHES = 7
@@ -33,7 +33,8 @@ class Terrain:
     drift_seed: int
     curved: bool
     pieces: int  # in which a leg is measured
-    model: Callable[[Route, int], NonStationaryMDP]  # on a route, with a horizon
+    model: Callable[[Route, int], Any]  # on a route, with a horizon
+    changes: Callable[..., variation.Changes] = variation.changes  # of such a model
 
     def measure(
         self, legs: float, pieces: float, n_waypoints: int, wasserstein: bool = False
@@ -42,7 +43,7 @@ class Terrain:
         stops = np.arange(math.ceil(legs) + 1)
         route = Route(stops * pieces, stops, min(len(stops), n_waypoints), gradual=True)
         horizon = round(legs * pieces) + 1
-        return variation.changes(self.model(route, horizon), np.arange(horizon), wasserstein)
+        return self.changes(self.model(route, horizon), np.arange(horizon), wasserstein)
 
     def can_change(self, option: str, amount: float | None, legs: int, wasserstein: bool = False) -> bool:
         """Whether the model changes on the first legs. If not, refuse to be asked for some change."""

@@ -1,0 +1,1 @@
+"""Linear-quadratic tasks: continuous states and actions, with a known optimum at every step."""
