@@ -26,6 +26,7 @@ SECTIONS = {
     "deep": "timing.training",
     "oracles": "timing.solving",
     "large": "timing.solving",
+    "control": "timing.control",
     "horizon": "timing.scaling",
     "memory": "timing.scaling",
     "start": "timing.starting",

@@ -9,7 +9,7 @@ import numpy as np
 from ns_envs.control.model import LinearQuadraticMDP
 from ns_envs.control.stepping import has_nan, new_copies, restart, take_step
 from ns_envs.env import ModelEnv
-from ns_envs.kernels.jit import Box, bind, hot, packer
+from ns_envs.kernels.jit import Box, bind, hot, kernel, packer
 from ns_envs.kernels.sampling import NO_ACTION
 from ns_envs.rendering.frames import draw
 from ns_envs.rendering.scenes import gauge
@@ -107,9 +107,15 @@ def _not_ready() -> tuple[int, float, bool]:
     return NOT_READY, 0.0, False
 
 
-@hot
+@kernel
 def _step(box: Box) -> tuple[int, float, bool]:
-    rules, block, first, copies, action = box.value
+    return _checked_step(box.value)
+
+
+@hot
+def _checked_step(value: tuple) -> tuple[int, float, bool]:
+    """Apart from `_step`, which would count references to each array that it unpacked."""
+    rules, block, first, copies, action = value
     cursor = copies.cursors[0]
     if not (cursor.live and 0 <= cursor.t - first < len(block.frame_of)):
         return NOT_READY, 0.0, False

@@ -62,8 +62,13 @@ def _restart_masked(rules: Rules, copies: Copies, batch: Batch, mask: np.ndarray
 
 @kernel
 def _step_page(box: Box, begin: bool) -> int:
+    return _step_waiting(box.value, begin)
+
+
+@hot
+def _step_waiting(value: tuple, begin: bool) -> int:
     """Step the waiting copies whose clock is in this page, and answer as `kernels.batch.step_page` does."""
-    rules, block, first, limit, copies, batch = box.value
+    rules, block, first, limit, copies, batch = value
     count, span, next_page = len(batch.times), len(block.frame_of), NONE
     for i in range(count if begin else 0):
         if has_nan(batch.actions[i]) and not batch.ended[i]:
