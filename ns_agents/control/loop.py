@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from ns_envs.control.blocks import Block
 from ns_envs.control.env import LinearQuadraticEnv
-from ns_envs.control.frames import Block
 from ns_envs.control.stepping import Copies, Rules, dot, take_step
 from ns_envs.kernels.jit import Kernel, hot, kernel, specialise
 from ns_envs.scoring import Chunk

@@ -9,7 +9,7 @@ import numpy as np
 
 from ns_envs import checks
 from ns_envs.control import plants
-from ns_envs.control.frames import Matrices, changed
+from ns_envs.control.blocks import Matrices, changed
 from ns_envs.control.model import LinearQuadraticMDP
 from ns_envs.control.model import changes as changes_of
 from ns_envs.control.plants import ANGLE, Plant

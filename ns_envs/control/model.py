@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from ns_envs import checks, variation
-from ns_envs.control.frames import Block, Matrices, solved
+from ns_envs.control.blocks import Block, Matrices, solved
 from ns_envs.control.scorer import GapScorer
 from ns_envs.control.sources import Source, Stored
 from ns_envs.control.stepping import Rules, new_copies, optimal_rescues

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ns_envs.control.frames import Matrices
+from ns_envs.control.blocks import Matrices
 from ns_envs.families.kit.parameters import Bounds, Parameters, Span
 from ns_envs.families.kit.paths import Values
 

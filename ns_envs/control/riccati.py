@@ -67,18 +67,27 @@ def _improve(A: np.ndarray, B: np.ndarray, Q: np.ndarray, R: np.ndarray, P: np.n
     _add_product(B, K[0], closed, -1.0, NEITHER)
     _add_product(A, PA, residual, 1.0, FIRST)
     _add_product(K[0], HK, residual, -1.0, FIRST)
-    _add_product(P, _identity(n, lanes), residual, -1.0, NEITHER)
+    for i in range(n):
+        for j in range(n):
+            for lane in range(lanes):
+                residual[i, j, lane] -= P[i, j, lane]
     return K[0], H, closed, residual
 
 
 @kernel
 def _errors(residual: np.ndarray, P: np.ndarray) -> np.ndarray:
     """The size of each lane's residual. One that needs no polishing is set to 0, so its P stays as it is."""
-    errors = np.zeros(P.shape[2])
-    for i, j, lane in np.ndindex(P.shape):
-        errors[lane] += abs(residual[i, j, lane]) / (np.sqrt(P[i, i, lane]) * np.sqrt(P[j, j, lane]))
-    for i, j, lane in np.ndindex(P.shape):
-        residual[i, j, lane] *= errors[lane] > POLISHED
+    n, _, lanes = P.shape
+    errors, scale = np.zeros(lanes), np.empty((n, lanes))
+    for i in range(n):
+        for lane in range(lanes):
+            scale[i, lane] = 1 / np.sqrt(P[i, i, lane])
+    for i, j in np.ndindex(n, n):
+        for lane in range(lanes):
+            errors[lane] += abs(residual[i, j, lane]) * scale[i, lane] * scale[j, lane]
+    for i, j in np.ndindex(n, n):
+        for lane in range(lanes):
+            residual[i, j, lane] *= errors[lane] > POLISHED
     return errors
 
 
@@ -101,9 +110,6 @@ def _double(A: np.ndarray, B: np.ndarray, Q: np.ndarray, R: np.ndarray, total: n
         divide(divisor, divided)
         _add_product(P, divided[0], PMa, 1.0, NEITHER)
         _add_product(a, PMa, step, 1.0, FIRST)
-        _add_product(a, divided[1], aMG, 1.0, NEITHER)
-        _add_product(aMG, a, G, 1.0, SECOND)
-        _add_product(a, divided[0], aMa, 1.0, NEITHER)
         for lane in range(lanes):
             settled[lane] = True
         for i in range(n):
@@ -115,12 +121,16 @@ def _double(A: np.ndarray, B: np.ndarray, Q: np.ndarray, R: np.ndarray, total: n
                 settled[lane] &= abs(step[i, i, lane]) <= SETTLED * size < np.inf
         if settled.all():
             break
+        _add_product(a, divided[1], aMG, 1.0, NEITHER)
+        _add_product(aMG, a, G, 1.0, SECOND)
+        _add_product(a, divided[0], aMa, 1.0, NEITHER)
         for i in range(n):
             for j in range(n):
                 for lane in range(lanes):  # with a = 0 a lane stands still
                     a[i, j, lane] = 0.0 if settled[lane] else aMa[i, j, lane]
-    for i, j, lane in np.ndindex(P.shape):
-        total[i, j, lane] += (P[i, j, lane] + P[j, i, lane]) / 2
+    for i, j in np.ndindex(n, n):
+        for lane in range(lanes):
+            total[i, j, lane] += (P[i, j, lane] + P[j, i, lane]) / 2
     return settled
 
 
@@ -193,12 +203,14 @@ def _identity(n: int, lanes: int) -> np.ndarray:
 @kernel
 def _gather(stack: np.ndarray, first: int, lanes: int) -> np.ndarray:
     out = np.empty((stack.shape[1], stack.shape[2], lanes))
-    for i, j, lane in np.ndindex(out.shape):
-        out[i, j, lane] = stack[first + lane, i, j]
+    for i, j in np.ndindex(stack.shape[1:]):
+        for lane in range(lanes):
+            out[i, j, lane] = stack[first + lane, i, j]
     return out
 
 
 @kernel
 def _scatter(values: np.ndarray, first: int, stack: np.ndarray) -> None:
-    for i, j, lane in np.ndindex(values.shape):
-        stack[first + lane, i, j] = values[i, j, lane]
+    for i, j in np.ndindex(stack.shape[1:]):
+        for lane in range(values.shape[2]):
+            stack[first + lane, i, j] = values[i, j, lane]

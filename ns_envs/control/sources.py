@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ns_envs import checks
-from ns_envs.control.frames import Matrices, changed
+from ns_envs.control.blocks import Matrices, changed
 from ns_envs.model import inputs
 from ns_envs.model.jumps import entry_gaps, find_jumps
 from ns_envs.model.sources import Timeline, steps_per_block, time_blocks

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ns_envs.control.frames import Block
+from ns_envs.control.blocks import Block
 from ns_envs.kernels.jit import hot, kernel
 from ns_envs.kernels.rng import uniform
 from ns_envs.kernels.sampling import CURSOR, NO_ACTION
