@@ -18,11 +18,14 @@ import gymnasium as gym
 import numpy as np
 
 from ns_agents.core.agent import Tunable
+from ns_agents.deep.episodes import discount_setting
 from ns_agents.deep.libraries import jax, jnp
 from ns_agents.deep.plasticity import Learning
 from ns_agents.deep.streaming import Plan, SparseMLP, Step, StreamingAgent, cleared, obgd
 
 PAPER_NETWORK = SparseMLP((128, 128))
+# `tunable` was searched with discrete actions. These take its place with continuous ones.
+CONTINUOUS = {"gamma": 0.9, "trace_decay": 0.5, "kappa": 2.0, "actor_kappa": 3.0, "ent_coef": 0.01}
 
 
 class Update(NamedTuple):
@@ -77,11 +80,11 @@ class StreamAC(StreamingAgent):
     """
 
     tunable = {
-        "gamma": Tunable(0.9, 0.5, 0.99, log=False),
-        "trace_decay": Tunable(0.5, 0.0, 0.95, log=False),
-        "kappa": Tunable(2.0, 0.05, 10),
-        "actor_kappa": Tunable(3.0, 0.01, 10),
-        "ent_coef": Tunable(0.01, 0.003, 1),
+        "gamma": Tunable(0.98, 0.6, 0.995, log=False),
+        "trace_decay": Tunable(0.4, 0.0, 0.95, log=False),
+        "kappa": Tunable(0.9, 0.1, 10),
+        "actor_kappa": Tunable(0.9, 0.05, 5),
+        "ent_coef": Tunable(0.25, 0.01, 1),
     }
     defaults = StreamingAgent.defaults | {"deviation": 0.1, "learn_deviation": False, "pull_back": True}
     limits = StreamingAgent.limits | dict.fromkeys(["actor_kappa", "deviation"], (1e-9, math.inf))
@@ -108,6 +111,8 @@ class StreamAC(StreamingAgent):
             )
         if options.get("preset") == "paper":
             self.default_network = PAPER_NETWORK
+        elif self.continuous:
+            options = CONTINUOUS | discount_setting(env) | options
         super().__init__(env, seed, **options)
         self._size = size = gym.spaces.flatdim(space)
         if not self.continuous:

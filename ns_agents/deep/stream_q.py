@@ -35,13 +35,16 @@ class StreamQ(StreamingAgent):
     kappa: A larger one shortens the steps.
     epsilon, exploration_fraction: The chance of a random action falls from 1 to `epsilon` over that share
         of the horizon.
+    longest_hold: A random action is held for k steps or more with chance 1 / k, up to this many. That
+        reaches states that single random steps do not (Dabney, Ostrovski and Barreto, ICLR 2021).
     """
 
     tunable = {
-        "gamma": Tunable(0.9, 0.5, 0.99, log=False),
-        "trace_decay": Tunable(0.5, 0.0, 0.95, log=False),
-        "kappa": Tunable(2.0, 0.05, 10),
-        "epsilon": Tunable(0.05, 0.005, 0.2),
+        "gamma": Tunable(0.98, 0.6, 0.995, log=False),
+        "trace_decay": Tunable(0.3, 0.0, 0.95, log=False),
+        "kappa": Tunable(1.6, 0.1, 10),
+        "epsilon": Tunable(0.011, 0.002, 0.2),
+        "longest_hold": Tunable(20, 1, 150, whole=True),
     }
     defaults = StreamingAgent.defaults | {"exploration_fraction": 0.0}
     limits = StreamingAgent.limits | {"epsilon": (0, 1), "exploration_fraction": (0, 1)}
@@ -53,6 +56,7 @@ class StreamQ(StreamingAgent):
             "kappa": 2.0,
             "epsilon": 0.01,
             "exploration_fraction": 0.05,
+            "longest_hold": 1,
         }
     }
 
@@ -67,23 +71,33 @@ class StreamQ(StreamingAgent):
             )
         self._span = self.settings["exploration_fraction"] * (self.horizon or 0)
         self._n_actions, self._first_action = int(space.n), int(space.start)
+        self._held = self._hold = 0  # a random action, and the steps for which it is still to be played
         self.start(update, [self._n_actions])
 
     @property
     def epsilon(self) -> float:
-        """The chance that the coming action is random."""
+        """The chance of drawing a random action, unless one is being held."""
         end = self.settings["epsilon"]
         return end if self.steps >= self._span else end + (1 - end) * (1 - self.steps / self._span)
 
     def choose(self, state: Any, stage: int, generator: np.random.Generator | None) -> int:
         values = self.outputs(state, stage)
+        playing = generator is self.generator  # `predict` neither starts nor follows a hold
+        if playing and self._hold:
+            return self._first_action + self._held
         if generator and generator.random() < self.epsilon:
-            return self._first_action + int(generator.random() * self._n_actions)
+            index = int(generator.random() * self._n_actions)
+            if playing:
+                self._held = index
+                self._hold = min(int(1 / (1 - generator.random())), self.settings["longest_hold"])
+            return self._first_action + index
         return self._first_action + values.index(max(values))
 
     def probabilities(self, state: Any, stage: int) -> np.ndarray:
+        """As `predict` draws them, so without any hold."""
         greedy = np.arange(self._n_actions) == np.argmax(self.outputs(state, stage))
         return (1 - self.epsilon) * greedy + self.epsilon / self._n_actions
 
     def learn(self, state: Any, action: Any, reward: float, next_state: Any, final: bool, last: bool) -> None:
+        self._hold = 0 if last else max(self._hold - 1, 0)
         super().learn(state, self.index_of(action), reward, next_state, final, last)
