@@ -14,12 +14,19 @@ import literal_streaming
 import ns_agents
 import ns_envs  # noqa: F401
 from ns_agents.deep.plasticity import L2Init, Learning, Remedy
-from ns_agents.deep.streaming import Step, obgd
+from ns_agents.deep.streaming import Step, StreamingAgent, obgd
 
 # Few shapes, since each is compiled apart.
 VECTORS, CHOICES = Box(-9, 9, (12,)), Discrete(3, start=5)
 LEVERS = Box(np.float32([0, -4]), np.float32([2, 4]))
 SMALL = {"network": [20, 10]}
+
+
+@pytest.fixture(autouse=True, scope="module")
+def quick_compiling():
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", False)
 
 
 def spaces(observations=VECTORS, actions=CHOICES):
@@ -77,7 +84,7 @@ def test_nine_in_ten_of_each_units_weights_start_at_zero():
 @pytest.mark.parametrize(
     ("name", "actions", "options"),
     [
-        ("stream-q", CHOICES, {"epsilon": 0.3, "trace_decay": 0.7}),
+        ("stream-q", CHOICES, {"epsilon": 0.1, "trace_decay": 0.7}),
         ("stream-q", CHOICES, {"preset": "paper"}),
         ("stream-ac", CHOICES, {"ent_coef": 0.3, "trace_decay": 0.7, "actor_kappa": 1}),
         ("stream-ac", LEVERS, {"actor_kappa": 0.3, "deviation": 0.5}),
@@ -111,7 +118,7 @@ def test_the_updates_are_those_of_the_literal_transcription(name, actions, optio
 
 @pytest.mark.parametrize(("centre", "value"), [(False, 10), (True, 0)])
 def test_a_constant_reward_is_worth_its_discounted_sum_or_nothing_once_centred(centre, value):
-    agent, state = make("stream-q", gamma=0.9, centre=centre, scale_rewards=False), np.ones(12)
+    agent, state = make("stream-q", gamma=0.9, epsilon=0, centre=centre, scale_rewards=False), np.ones(12)
     for _ in range(3000):
         agent.observe(state, agent.act(state), 1.0, state)
     assert max(agent.outputs(state)) == pytest.approx(value, abs=0.01)
@@ -127,6 +134,23 @@ def test_it_learns_in_constant_memory_and_copies_go_on_alike(name):
     assert 0 <= twin.diagnostics()["dead_units"] < 0.5
     assert play(agent, 1000) == play(twin, 1000)
     assert len(pickle.dumps(agent)) < size + 100
+
+
+def test_a_random_action_is_held_for_as_long_as_its_law_says(monkeypatch):
+    agent = make("stream-q", epsilon=1, longest_hold=4)
+    monkeypatch.setattr(StreamingAgent, "learn", lambda *step: None)
+    monkeypatch.setattr(agent, "outputs", lambda *state: [0, 0, 0])
+
+    def repeats(truncated):
+        actions = []
+        for _ in range(20_000):
+            actions.append(agent.act(0))
+            agent.observe(0, actions[-1], 0.0, 0, False, truncated)
+        return np.mean(np.diff(actions) == 0)
+
+    mean_hold = 1 + 1 / 2 + 1 / 3 + 1 / 4  # and two in three new draws differ from the last
+    assert repeats(truncated=False) == pytest.approx(1 - 2 / 3 / mean_hold, abs=0.015)
+    assert repeats(truncated=True) == pytest.approx(1 / 3, abs=0.015)
 
 
 @pytest.mark.parametrize("name", ["stream-q", "stream-ac"])
