@@ -21,6 +21,7 @@ SECTIONS = {
     "vector": "timing.stepping",
     "rivals": "timing.rivals",
     "rats": "timing.rivals",
+    "mcts": "timing.searching",
     "agents": "timing.playing",
     "methods": "timing.playing",
     "deep": "timing.training",

@@ -19,6 +19,7 @@ PICTURES: dict[str, tuple[str, list[int]]] = {
     "routing": ("Routing-Drift", [0, 1, 2, 2, 1, 2]),
     "riverswim": ("RiverSwim-Lipschitz", [1] * 4),
     "bridge": ("Bridge", [2]),
+    "crossing": ("Crossing", [0] * 18 + [3, 3, 2, 3]),
 }
 
 

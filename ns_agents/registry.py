@@ -29,6 +29,8 @@ AGENTS = {
     "rats": "ns_agents.planning.rats:RATS",
     "dp-snapshot": "ns_agents.planning.rats:DPSnapshot",
     "dp-nsmdp": "ns_agents.planning.rats:DPNSMDP",
+    "mcts": "ns_agents.planning.mcts:MCTS",
+    "pa-mcts": "ns_agents.planning.mcts:PAMCTS",
     "ppo": "ns_agents.deep.sb3_tuned:PPOAgent",
     "a2c": "ns_agents.deep.sb3_tuned:A2CAgent",
     "dqn": "ns_agents.deep.sb3_tuned:DQNAgent",

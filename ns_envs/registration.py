@@ -28,7 +28,11 @@ def env_ids(collection: str = "tabular") -> list[str]:
 
 
 def build_mdp(builder: str, **options: Any) -> Any:
-    return pkgutil.resolve_name(builder)(**options)
+    """A builder's signature declares its task's options. One that takes `**options` checks them itself."""
+    build = pkgutil.resolve_name(builder)
+    if "**" not in (taken := checks.keywords(build)):
+        checks.known_names(f"{build.__name__.title()} option", options, taken)
+    return build(**options)
 
 
 def make_env(builder: str, render_mode: str | None = None, **options: Any) -> ModelEnv:
@@ -143,6 +147,7 @@ for _name, _module in FAMILIES.items():
 _register_ours("TwoState", "two_state", "Custom", horizon=5000)
 _register_ours("CombinationLock", "combination_lock", "Custom", horizon=25_000, episode_length=5)
 register(f"{NAMESPACE}/Bridge-v0", "ns_envs.families.bridge:bridge")
+register(f"{NAMESPACE}/Crossing-v0", "ns_envs.families.crossing:crossing")
 
 for _name in ("Spring", "Puck", "Racks"):
     for _regime in REGIMES:

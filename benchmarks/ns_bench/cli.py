@@ -71,6 +71,9 @@ def _print_results(found: Results) -> int:
     if len(groups := stats.group_scores(runs)):
         for part in tables.slices(tables.group_cells(groups, stats.leaderboard(runs))[0], PRINTED_GROUPS):
             terminal.show(part, tables.GROUPS_TITLE)
+    if len(found.pairs) > MAX_PRINTED_ROWS and "law" in runs:
+        for part in tables.slices(tables.return_cells(stats.summary(runs)), PRINTED_GROUPS):
+            terminal.show(part, tables.RETURNS_TITLE)
     for note in tables.notes(runs):
         print(f"{note}\n")
     for hole in found.holes():

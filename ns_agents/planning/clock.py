@@ -32,7 +32,7 @@ def observe(
 
 
 class ModelAgent(CompiledAgent):
-    """A deterministic agent whose action depends on the state and the time alone.
+    """An agent that learns nothing: it acts on the state, the time and the model.
 
     Its memory has a field `clock`, which its `act` kernel sets to the time it is given. Its constructor ends
     with `prepare(0)`.

@@ -1,12 +1,14 @@
 """The exact law of a planner's discounted return, found by pushing probability forward without sampling."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
 from ns_agents.core.agent import tabular_model_of
+from ns_agents.core.traits import traits
 from ns_agents.planning.clock import ModelAgent
 from ns_agents.planning.leaves import changed, steps_left
 from ns_envs import NonStationaryMDP, checks
@@ -29,11 +31,22 @@ class ReturnDistribution:
     def mean(self) -> float:
         return float(self.probabilities @ self.values)
 
+    def quantile(self, level: float) -> float:
+        """The least return that, with those below it, has `level` of the probability mass."""
+        return float(self.values[np.searchsorted(np.cumsum(self.probabilities)[:-1], level)])
+
     def cvar(self, level: float = 0.05) -> float:
         """The mean of the lowest `level` of the probability mass, splitting an atom if need be."""
         level = checks.number("level", level, 0, 1, above=True)
         below = np.cumsum(self.probabilities) - self.probabilities
         return float(np.clip(level - below, 0, self.probabilities) @ self.values / level)
+
+
+def pooled(laws: Sequence[ReturnDistribution]) -> ReturnDistribution:
+    """The law of a return drawn from one of `laws`, each as likely as another."""
+    values, place = np.unique(np.concatenate([law.values for law in laws]), return_inverse=True)
+    mass = np.concatenate([law.probabilities for law in laws]) / len(laws)
+    return ReturnDistribution(values, np.bincount(place, mass))
 
 
 def return_distribution(agent: Any, env: gym.Env, t: int = 0) -> ReturnDistribution:
@@ -48,6 +61,11 @@ def return_distribution(agent: Any, env: gym.Env, t: int = 0) -> ReturnDistribut
         raise ValueError(
             f"{type(agent).__name__} is not a planner or the oracle, so its return has no exact law here. "
             "Sample it with ns_agents.run(agent, env).returns."
+        )
+    if not traits(type(agent)).deterministic:
+        raise ValueError(
+            f"{type(agent).__name__} does not declare `deterministic = True`, so its return has no exact law "
+            "here. Sample it with ns_agents.run(agent, env).returns."
         )
     agent.check_model(mdp)
     t = requested_clock(mdp, {"t": t}) or 0

@@ -1,7 +1,5 @@
 """The non-stationary bridge of Lecarpentier and Rachelson (NeurIPS 2019): ice that starts to slip."""
 
-from typing import Any
-
 import numpy as np
 
 from ns_envs import checks
@@ -20,9 +18,8 @@ MAX_ACTIONS = 9
 DRIFT_TIMES = (0, 1, 2)  # every slip has reached its limit by the last of them
 
 
-def bridge(epsilon: float = 0.5, **unknown: Any) -> NonStationaryMDP:
+def bridge(epsilon: float = 0.5) -> NonStationaryMDP:
     """`epsilon` moves the ice from the left half (0) to the right half (1)."""
-    checks.known_names("Bridge option", unknown, ["epsilon"])
     epsilon = checks.number("epsilon", epsilon, 0, 1)
     shape = len(MAP), len(MAP[0])
     letters = np.array(list("".join(MAP)))

@@ -7,10 +7,10 @@ import numpy as np
 
 from ns_envs import checks
 from ns_envs.families.kit.description import Description, Mix, Values, level_features
+from ns_envs.families.kit.maps import DIRECTIONS, cells_of, checked_map, neighbours
 from ns_envs.families.kit.parameters import Parameters
 from ns_envs.model.tables import check_size, make_tables
 
-DIRECTIONS = {"left": (0, -1), "down": (1, 0), "right": (0, 1), "up": (-1, 0)}  # the actions, in order
 LEGEND = "S start, . free, # wall, H hazard, G goal"
 MAX_WIND = 0.99  # at 1 no action has any effect, and the walk can be trapped
 
@@ -30,10 +30,9 @@ def gridworld(
     """
     if map is not None and size is not None:
         raise ValueError("Give map= or size=, not both: size draws a square map for you.")
-    rows = _square_map(5 if size is None else size) if map is None else _checked_map(map)
+    rows = _square_map(5 if size is None else size) if map is None else checked_map(map, "S.#HG", LEGEND)
     blown = list(DIRECTIONS).index(checks.choice("wind_direction", wind_direction, DIRECTIONS))
-    grid = np.array([list(row) for row in rows])
-    cells, kinds = np.argwhere(grid != "#"), grid[grid != "#"]
+    cells, kinds = cells_of(rows)
     goals, start = np.flatnonzero(kinds == "G"), int(np.argmax(kinds == "S"))
     n_pairs = 4 * len(cells)
     check_size(4 * n_pairs, (len(goals) + 2) * n_pairs)
@@ -47,10 +46,7 @@ def gridworld(
         for goal, name in enumerate(names)
     ]
 
-    state_at = np.full(np.add(grid.shape, 2), -1)  # with a border of walls
-    state_at[tuple((cells + 1).T)] = np.arange(len(cells))
-    moved = np.stack([state_at[tuple((cells + 1 + step).T)] for step in DIRECTIONS.values()], axis=1)
-    moved = np.where(moved < 0, np.arange(len(cells))[:, None], moved)
+    moved = neighbours(cells)
     moved[goals] = start
     sideways = np.stack([np.roll(moved, 1, axis=1), np.roll(moved, -1, axis=1)], axis=2)
     paid = np.vstack([-1.0 * (kinds == "H"), goals[:, None] == np.arange(len(cells))])
@@ -101,20 +97,3 @@ def _square_map(size: int) -> list[str]:
     grid[:: size - 1, size // 2] = "H"
     grid[size // 2, size // 2] = "S"
     return ["".join(row) for row in grid]
-
-
-def _checked_map(given: str | Sequence[str]) -> list[str]:
-    rows = given.split() if isinstance(given, str) else list(given) if np.iterable(given) else []
-    if not rows or not all(isinstance(row, str) for row in rows):
-        raise ValueError(f'map={given!r} is not allowed: give rows of text, such as ["S.G"] ({LEGEND}).')
-    for number, row in enumerate(rows):
-        if len(row) != len(rows[0]):
-            raise ValueError(
-                f"Row {number} of the map, {row!r}, has {len(row)} cells, but row 0 has {len(rows[0])}. "
-                "Fill short rows with # or a dot."
-            )
-        if unknown := set(row) - set("S.#HG"):
-            raise ValueError(f"Row {number} of the map, {row!r}, has {min(unknown)!r}. Use: {LEGEND}.")
-    if (starts := "".join(rows).count("S")) != 1:
-        raise ValueError(f"The map has {starts} start cells. Mark exactly one with S.")
-    return rows

@@ -88,6 +88,12 @@ def _grid(mdp: NonStationaryMDP, state: int, t: int) -> list[Row]:
     ]
 
 
+def _ground(mdp: NonStationaryMDP, state: int, t: int) -> list[Row]:
+    """A grid whose regions show their slip."""
+    tenths = {ord(name[-1]): str(int(10 * slip + 1e-9)) for name, slip in mdp.parameters(t).items()}
+    return [row._replace(cells=row.cells.translate(tenths)) for row in _grid(mdp, state, t)]
+
+
 def _any_model(mdp: NonStationaryMDP, state: int, t: int) -> list[Row]:
     """The states in a line, and below them where each action leads from here and what it pays."""
     shown = _window(state, mdp.n_states)
@@ -111,4 +117,5 @@ _SCENES: dict[str, Callable[[NonStationaryMDP, int, int], list[Row]]] = {
     "RiverSwim": _river,
     "GridWorld": _grid,
     "Bridge": _grid,
+    "Crossing": _ground,
 }

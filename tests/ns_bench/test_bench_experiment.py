@@ -118,7 +118,8 @@ def test_drawing_is_no_part_of_a_key_and_stepping_is(monkeypatch):
 
 def test_the_standard_suite_has_every_agent_that_can_play_it():
     standard = read("standard")
-    for name in set(ns_agents.names()) - {agent.label for agent in standard.agents}:
+    too_slow = {"mcts", "pa-mcts"}
+    for name in set(ns_agents.names()) - {agent.label for agent in standard.agents} - too_slow:
         with pytest.raises(ValueError, match="cannot take|needs|supports"):
             ns_agents.make(name, gym.make("ns_envs/Queue-Drift-v0", horizon=100))
     assert (len(standard.envs), len(standard.seeds), standard.horizon) == (24, 10, 100_000)

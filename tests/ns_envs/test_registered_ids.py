@@ -17,7 +17,7 @@ import ns_envs
 from ns_envs.registration import FAMILIES
 
 IDS = [name for name in ns_envs.env_ids() if "Tabular" not in name]
-FAMILY_IDS = [name for name in IDS if "Bridge" not in name]
+FAMILY_IDS = [name for name in IDS if "Bridge" not in name and "Crossing" not in name]
 
 # A change to one of these is a change to a published task: register it under a new version instead.
 FINGERPRINTS = {

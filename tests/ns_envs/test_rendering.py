@@ -19,6 +19,7 @@ TASKS = [
     ("TwoState", {}),
     ("CombinationLock", {}),
     ("Bridge", {}),
+    ("Crossing", {"map": "lake"}),
 ]
 
 

@@ -68,7 +68,7 @@ def test_equals_gymnasiums_own_vector_of_single_environments(mode, task, limit, 
 
 @pytest.mark.parametrize("env_id", [env_id for env_id in ns_envs.env_ids() if env_id != TABULAR])
 def test_every_id_matches_its_single_environment(env_id):
-    options = {} if "Bridge" in env_id else {"horizon": 1000}
+    options = {} if "Bridge" in env_id or "Crossing" in env_id else {"horizon": 1000}
     envs, env = gym.make_vec(env_id, 2, **options), gym.make(env_id, **options)
     assert envs.reset(seed=4)[0][1] == env.reset(seed=5)[0]
     for action in np.random.default_rng(0).integers(env.action_space.n, size=30):

@@ -46,7 +46,9 @@ def play(job: Job, env: gym.Env) -> Record:
     start, mdp, env = time.perf_counter(), model_of(env), payments.checked(env)
     curves: dict[str, Any] = {}
     if mdp and mdp.setting == "one episode":
-        facts = _return_statistics(_return_law(job, env))
+        law, exact = _return_law(job, env)
+        kept = {"law_values": law.values, "law_chances": law.probabilities, "law_is_exact": exact}
+        facts = _return_statistics(law) | kept
     else:
         curves, facts = _one_run(job, env)
     return Record(curves, facts | {"seconds": time.perf_counter() - start})
@@ -103,15 +105,15 @@ def _one_run(job: Job, env: gym.Env) -> tuple[dict[str, Any], dict[str, Any]]:
     return curves, facts
 
 
-def _return_law(job: Job, env: gym.Env) -> ReturnDistribution:
-    """Where a run is a single episode, one is too few for a tail mean."""
+def _return_law(job: Job, env: gym.Env) -> tuple[ReturnDistribution, bool]:
+    """The law, and whether it is exact. Where a run is a single episode, one is too few for a tail mean."""
     agent = make_agent(job, env, job.seed)
     if traits(type(agent)).deterministic and not job.wrappers and not alters_play(env):
         with contextlib.suppress(ValueError):  # no planner of ours, or too many outcomes to list
-            return ns_agents.return_distribution(agent, env)
+            return ns_agents.return_distribution(agent, env), True
     runs = (_play(job, make_agent(job, env, seed), env, seed) for seed in noise_seeds(job.seed, EPISODES))
     returns: list[Any] = [run.returns for run in runs]
-    return _sampled(np.concatenate(returns))
+    return _sampled(np.concatenate(returns)), False
 
 
 def _horizon(job: Job, env: gym.Env) -> int:

@@ -21,6 +21,7 @@ from ns_agents.core.traits import is_sb3, traits
 from ns_bench.experiment.code import install_hint
 from ns_envs import checks
 from ns_envs.env import ModelEnv
+from ns_envs.registration import make_env
 
 KINDS = get_args(Kind)
 _OWN_ID = re.compile(r"ns_envs/([\w*-]+)-v0\b")
@@ -60,19 +61,27 @@ def env_spec(env_id: str) -> gym.envs.registration.EnvSpec:
 
 def env_keywords(spec: gym.envs.registration.EnvSpec) -> set[str]:
     """Which of `horizon` and `drift_seed` the benchmark sets on an environment."""
-    if comes_with_model(spec):
+    if "mdp" in spec.kwargs:  # The model is given whole.
         return set()
-    creator: Any = (
-        spec.entry_point if callable(spec.entry_point) else pkgutil.resolve_name(str(spec.entry_point))
-    )
+    creator = _builder(spec) or _resolved(spec.entry_point)
     taken = checks.keywords(creator)
     # A simulator's class hands its **kwargs on to code that knows neither.
     open_ended = "**" in taken and (not isinstance(creator, type) or issubclass(creator, ModelEnv))
     return {"horizon", "drift_seed"} if open_ended else {"horizon", "drift_seed"} & taken.keys()
 
 
-def comes_with_model(spec: gym.envs.registration.EnvSpec) -> bool:
-    return "mdp" in spec.kwargs or short(spec.id) == "Bridge"
+def has_own_horizon(spec: gym.envs.registration.EnvSpec) -> bool:
+    """Whether its model is given whole, or comes from a function that takes no horizon."""
+    return ("mdp" in spec.kwargs or bool(_builder(spec))) and "horizon" not in env_keywords(spec)
+
+
+def _builder(spec: gym.envs.registration.EnvSpec) -> Any:
+    """The function that builds the model, if the environment is made our way."""
+    return _resolved(spec.kwargs.get("builder")) if _resolved(spec.entry_point) is make_env else None
+
+
+def _resolved(target: Any) -> Any:
+    return pkgutil.resolve_name(target) if isinstance(target, str) else target
 
 
 def wrapper(name: Any) -> Any:

@@ -139,7 +139,7 @@ class Plan:
             content = trace.read_bytes()
             options["trace"] = file = File(trace.name, digest(content))
             self._files[file.digest], shown["trace"] = content, " ".join(file)
-        if not catalogue.comes_with_model(catalogue.env_spec(env.target)):
+        if not catalogue.has_own_horizon(catalogue.env_spec(env.target)):
             with _blaming(env.label):
                 horizon = checks.integer("horizon", options.get("horizon", self.horizon), 1)
             options["horizon"] = shown["horizon"] = horizon
@@ -222,9 +222,9 @@ def _task(entry: Entry, options: dict[str, Any], seed: int, horizon: int) -> Tas
     """An environment gets `horizon` and `drift_seed` if it takes them; otherwise only its wrappers do."""
     spec, shared = catalogue.env_spec(entry.target), {"horizon": horizon, "drift_seed": seed}
     shared |= {name: checks.integer(name, options[name]) for name in shared.keys() & options.keys()}
-    if not catalogue.comes_with_model(spec):
-        own = {name: value for name, value in options.items() if name not in shared}
-        options = own | {name: shared[name] for name in sorted(catalogue.env_keywords(spec))}
+    if not catalogue.has_own_horizon(spec):
+        options = {name: value for name, value in options.items() if name not in shared}
+    options = options | {name: shared[name] for name in sorted(catalogue.env_keywords(spec))}
     return Task(
         entry.target.rpartition(":")[0].removeprefix("__main__"), spec, options, _wrappings(entry), **shared
     )

@@ -25,6 +25,7 @@ from ns_bench.results.runs import Results
 from ns_envs.scoring import MEASURES, Measure, Scores
 
 TITLES = {"regret": "Dynamic regret", "return": "Return of an episode"}
+MARKERS = "os^vD<>p"  # agents that play alike show through each other
 
 
 def leaderboard(board: pd.DataFrame, look: dict[str, Look]) -> Figure:
@@ -119,7 +120,9 @@ def versus(rows: pd.DataFrame, pairs: list[Pair], look: dict[str, Look], x: Meas
         for row in (points[pair.agent["label"]] for pair in members):
             own = look[row.agent]._replace(dash="")
             across, up, *spread = rows.loc[row.Index, [x.name, y.name, f"{y.name}_ci", f"{x.name}_ci"]]
-            draw_line(axes, across, up, _name(row), own, marker=_marker(row))
+            sampled = getattr(row, "law", None) == "sampled"
+            marker = {"marker": _marker(row, own.number), "fillstyle": "none" if sampled else "full"}
+            draw_line(axes, across, up, _name(row) + " (sampled)" * sampled, own, alpha=0.8, **marker)
             axes.errorbar(across, up, *spread, color=own.colour, linewidth=0.7)
         if x.limit is not None:
             axes.axvline(x.limit, color="grey", linestyle="--", linewidth=0.8, zorder=0)
@@ -135,8 +138,8 @@ def versus(rows: pd.DataFrame, pairs: list[Pair], look: dict[str, Look], x: Meas
     return figure
 
 
-def _marker(row: Any) -> str:
-    return "x" if row.over_limit else "o"
+def _marker(row: Any, number: int = 0) -> str:
+    return "x" if row.over_limit else MARKERS[number % len(MARKERS)]
 
 
 def _name(row: Any) -> str:

@@ -23,6 +23,7 @@ from ns_bench.results.store import write_atomically
 from ns_envs.scoring.measures import MEASURES, RECOVERY_LEVEL
 
 MOST_SERIES = 10  # drawn for each task; `curves` has them all
+POOLED_CVAR = MEASURES["cvar_return"]._replace(title="CVaR 5%, pooled over seeds", versus="mean_return")
 
 
 class Picture(NamedTuple):
@@ -100,8 +101,10 @@ def render(folder: Path, found: Results, analysis: tables.Analysis, stamp: str) 
         ),
         bold_note=tables.BOLD_NOTE,
         damage=found.damage_notes(),
-        board_notes=tables.notes(runs.assign(outside=False)),
+        board_notes=tables.notes(runs.assign(outside=False, law=None)),
         grid=tables.ablation_cells(runs, summary),
+        returns=tables.return_cells(summary),
+        returns_title=tables.RETURNS_TITLE,
         fits=tables.exponent_cells(fits),
         recovery_level=RECOVERY_LEVEL,
         reference_runs=measure.REFERENCE_RUNS,
@@ -111,7 +114,8 @@ def render(folder: Path, found: Results, analysis: tables.Analysis, stamp: str) 
 def _task_figures(
     found: Results, pairs: list[Pair], rows: pd.DataFrame, look: dict[str, Any]
 ) -> Iterator[tuple[str, Figure]]:
-    for x in MEASURES.values():
+    has_laws = "law" in rows and rows["law"].notna().any()
+    for x in [*MEASURES.values(), *[POOLED_CVAR] * bool(has_laws)]:
         if x.versus and len(rows.reindex(columns=[x.name, x.versus]).dropna()):
             yield f"{x.versus}-against-{x.name}", figures.versus(rows, pairs, look, x)
     names = dict.fromkeys(

@@ -114,6 +114,9 @@ def _write_tables(folder: Path, runs: pd.DataFrame, analysis: tables.Analysis) -
             "\n" + _titled(f"{tables.GROUPS_TITLE}:", tables.latex(part, best))
             for part in tables.slices(by_group, LATEX_COLUMNS - 1)
         )
+    if len(returns := tables.return_cells(summary)):
+        texts = [files.get("leaderboard.md"), f"{tables.RETURNS_TITLE}:\n", tables.markdown(returns)]
+        files["leaderboard.md"] = "\n".join(filter(None, texts))
     # Tasks with regret and tasks without have too many columns between them for one page.
     parts = summary.groupby(summary.groupby("env")["regret"].transform("count") == 0)
     latex = (tables.latex(tables.summary_cells(x), tables.best_cells(x), longtable=True) for _, x in parts)

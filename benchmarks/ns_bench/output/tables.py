@@ -12,9 +12,14 @@ from ns_bench.results import stats, sweeps
 from ns_envs.scoring import MEASURES, Measure
 
 BLANK = "-"
-WORDS = ("Task", "Agent", "Told", "Measure", "Against")  # the columns that hold no numbers
+WORDS = ("Task", "Agent", "Told", "Measure", "Against", "Law")  # the columns that hold no numbers
 BOLD_NOTE = "Bold: the best mean of a task, and the best among several agents that are told the same."
 GROUPS_TITLE = "By group: IQM of relative regret, with its 95% interval"
+RETURNS_TITLE = "Mean return / CVaR 5%, pooled over seeds. ~ marks a sampled law; the others are exact"
+POOLED_NOTE = (
+    "Where a run is one episode, the CVaR is that of all seeds' returns together. An exact law has no "
+    "sampling error, so its interval is from the choice of seeds alone."
+)
 OUTSIDE_NOTE = "* Outside its assumption: it assumes gradual change, and tasks with switches jump."
 OVER_LIMIT = "over limit"
 
@@ -110,6 +115,7 @@ def summary_cells(summary: pd.DataFrame) -> pd.DataFrame:
             ],
             "Over limit": [str(count or BLANK) for count in summary["over_limit"]],
             **{measure.title: _means(summary, measure) for measure in _compared(summary)},
+            "Law": summary["law"].fillna(BLANK) if "law" in summary else BLANK,
             "s/run": summary["seconds"].map(_seconds),
         }
     )
@@ -153,6 +159,23 @@ def ablation_cells(runs: pd.DataFrame, summary: pd.DataFrame) -> tuple[pd.DataFr
     return cells, by_task(best_cells(summary), False)
 
 
+def return_cells(summary: pd.DataFrame) -> pd.DataFrame:
+    """The pooled laws, with a row for each agent and a column for each task; empty if there are none."""
+    if "law" not in summary:
+        return pd.DataFrame()
+    rows = summary.dropna(subset="law").sort_values(
+        "told", key=lambda x: x.map(stats.told_order), kind="stable"
+    )
+    text = [
+        f"{'~' * (row.law != 'exact')}{_number(row.mean_return, 3)} / {_number(row.cvar_return, 2)}"
+        for row in rows.itertuples()
+    ]
+    cells = rows.assign(text=text).pivot(index=["told", "agent"], columns="env", values="text")
+    order = pd.MultiIndex.from_frame(rows[["told", "agent"]].drop_duplicates())
+    cells = cells.reindex(order, columns=summary.dropna(subset="law")["env"].unique()).fillna(BLANK)
+    return cells.rename(columns=catalogue.short).reset_index(names=["Told", "Agent"], allow_duplicates=True)
+
+
 def exponent_cells(fits: pd.DataFrame) -> pd.DataFrame:
     rows = [
         (catalogue.short(r.env), r.agent, r.against, _number(r.exponent, 2), _interval(r.low, r.high, 2))
@@ -164,6 +187,7 @@ def exponent_cells(fits: pd.DataFrame) -> pd.DataFrame:
 def notes(runs: pd.DataFrame) -> list[str]:
     """What a reader of these runs' tables must be told."""
     found = [OUTSIDE_NOTE] * bool(runs["outside"].any())
+    found += [POOLED_NOTE] * bool("law" in runs and runs["law"].notna().any())
     if len(fast := runs["env"][runs["clairvoyant_regret"].notna()].unique()):
         found.append(
             "Relative regret counts from the clairvoyant optimum, not from the oracle, on the seeds where "

@@ -12,6 +12,7 @@ import pandas as pd
 
 from ns_bench.execution.jobs import DIAGNOSTIC, Record
 from ns_bench.results.manifest import Pair
+from ns_bench.results.pooling import pooled_columns
 from ns_bench.results.store import Store
 from ns_envs.scoring import MEASURES, Measure, Scores
 
@@ -90,6 +91,7 @@ class Results:
         rows = []
         for pair in self.pairs:
             finished, env, agent = self.finished(pair), pair.env, pair.agent
+            pooling = pooled_columns({seed: done.run.facts for seed, done in finished.items()})
             for seed, (key, _) in pair.keys.items():
                 done = finished.get(seed)
                 scores = done.scores if done else {}
@@ -98,6 +100,7 @@ class Results:
                 rows.append(
                     {"env": env["label"], "agent": agent["label"], "seed": seed, "horizon": env["horizon"]}
                     | {name: _measured(measure, scores) for name, measure in MEASURES.items()}
+                    | pooling.get(seed, {})
                     | {"seconds": scores["seconds"][0] if done else np.nan}
                     | {"status": "ok" if done else "failed" if self.failure(pair, seed) else "missing"}
                     | {"told": agent["told"], "kind": agent["kind"], "outside": agent["gradual"] and jumps}

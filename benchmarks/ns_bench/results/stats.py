@@ -81,7 +81,12 @@ def summary(runs: pd.DataFrame) -> pd.DataFrame:
     """A row for each task and agent: means over finished seeds, with 95% half-widths in the `_ci` columns.
 
     `over_limit` counts the runs that break a limit. Only means that are `complete` can be compared.
+    On a task of one episode, `cvar_return` is that of the seeds' pooled law, and `law` says if it is exact.
     """
+    if "law" in runs:  # The parts of a pooled CVaR mean nothing without each other.
+        whole = runs.groupby(["env", "agent"])["law"].transform("count") == runs["pooled_runs"]
+        parts = runs["cvar_part"].where(whole)
+        runs = runs.assign(cvar_return=parts.where(runs["law"].notna(), runs["cvar_return"]))
     flagged = runs.assign(over_limit=breaches(runs) > 0, complete=complete(runs))
     by_pair = flagged.groupby(["env", "agent", "told"], sort=False)
     table = pd.DataFrame({"runs": by_pair["seconds"].count(), "planned": by_pair.size()})
@@ -90,6 +95,8 @@ def summary(runs: pd.DataFrame) -> pd.DataFrame:
         table[f"{column}_ci"] = half_width(
             by_pair[column].std().to_numpy(), by_pair[column].count().to_numpy()
         )
+    if "law" in runs:
+        table["law"] = by_pair["law"].agg(lambda laws: max(laws.dropna(), default=None))  # "sampled" wins
     table["outside"] = by_pair["outside"].any()
     table["seconds"] = by_pair["seconds"].median()
     table["over_limit"] = by_pair["over_limit"].sum()
