@@ -28,6 +28,7 @@ SECTIONS = {
     "oracles": "timing.solving",
     "large": "timing.solving",
     "control": "timing.control",
+    "constrained": "timing.limits",
     "horizon": "timing.scaling",
     "memory": "timing.scaling",
     "start": "timing.starting",

@@ -47,6 +47,11 @@ _COLLECTIONS = {  # agents that play only the tasks of one collection
         "idle": "ns_agents.control.reference:Idle",
         "sac": "ns_agents.deep.sb3_tuned:SACAgent",
     },
+    "constrained": {
+        "lagrangian-q": "ns_agents.constrained.lagrangian_q:LagrangianQ",
+        "triple-qa": "ns_agents.constrained.triple_qa:TripleQA",
+        "sw-opt-cmdp": "ns_agents.constrained.sw_opt_cmdp:SWOptCMDP",
+    },
 }
 _NAMES = {"tabular": list(AGENTS)} | {collection: list(own) for collection, own in _COLLECTIONS.items()}
 AGENTS |= {name: path for own in _COLLECTIONS.values() for name, path in own.items()}

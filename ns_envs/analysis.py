@@ -11,7 +11,7 @@ from scipy import sparse
 
 from ns_envs import checks
 from ns_envs.episodic import optimal_values
-from ns_envs.gains import optimal_plans, refuse_terminal_states
+from ns_envs.gains import optimal_mixes, optimal_plans, refuse_terminal_states
 from ns_envs.model import inputs
 from ns_envs.model.mdp import NonStationaryMDP, check_tabular
 from ns_envs.model.sources import time_blocks
@@ -72,6 +72,8 @@ def clairvoyant_optimum(mdp: NonStationaryMDP) -> float:
     Rewards are not discounted. Without `episode_length`, a terminal state ends the sum.
     """
     check_tabular(mdp, "clairvoyant_optimum")
+    if mdp.constraint:
+        raise ValueError("clairvoyant_optimum knows no cost limit. Ask it of the model without its cost.")
     if mdp.episode_length:
         states = np.flatnonzero(mdp.start)
         total = 0.0
@@ -118,13 +120,40 @@ def regret_split(mdp: NonStationaryMDP, run: Any) -> RegretSplit:
     if run.regret is None or not len(run.checkpoints) or run.checkpoints[0] != 0:
         raise ValueError("The run needs regret and checkpoints from t=0 on, as in run(..., checkpoints=100).")
     records = np.searchsorted(run.times, run.checkpoints)
-    gap = optimal_plans(mdp, run.checkpoints).gain
+    gap = _gains_at(mdp, run.checkpoints)
     for i, (t, policy) in enumerate(zip(run.checkpoints, run.policies, strict=True)):
         gap[i] -= evaluate_policy(mdp, policy, t).gain[run.states[records[i]]]
     times = run.times[records]
-    edges = np.append(run.checkpoints, times[-1] + 1)
-    policy_error = np.interp(times + 1, edges, np.append(0, np.cumsum(gap * np.diff(edges))))
+    policy_error = _held_sums(gap, run, times)
     return RegretSplit(times, gap, policy_error, run.regret[records] - policy_error)
+
+
+def strong_violation(mdp: NonStationaryMDP, run: Any) -> np.ndarray:
+    """Up to each of `run.times`, the sum of max(0, C_t - b_t), where thrift cancels no excess.
+
+    C_t is the long-run cost of the agent's policy in the model frozen at t, from the run's state. Each term
+    is held until the next checkpoint. After Efroni, Mannor and Pirotta (2020); the formula is unverified.
+    """
+    if not len(run.checkpoints) or run.checkpoints[0] != 0:
+        raise ValueError("The run needs checkpoints from t=0 on, as in run(..., checkpoints=100).")
+    excess, states = [], run.states[np.searchsorted(run.times, run.checkpoints)]
+    for t, policy, state in zip(run.checkpoints, run.policies, states, strict=True):
+        chain = _chain(_snapshot(mdp, t), _probabilities(mdp, policy))
+        excess.append(chain.gain((policy * mdp.c(t)).sum(axis=1))[state] - mdp.cost_limit(t))
+    return _held_sums(np.maximum(excess, 0), run, run.times)
+
+
+def _gains_at(mdp: NonStationaryMDP, times: np.ndarray) -> np.ndarray:
+    if not mdp.constraint:
+        return optimal_plans(mdp, times).gain
+    solved = (optimal_mixes(mdp, times[part]) for part in time_blocks(0, len(times), mdp.source.block_steps))
+    return np.concatenate([mixes.gain[rows] for rows, mixes in solved])
+
+
+def _held_sums(terms: np.ndarray, run: Any, times: np.ndarray) -> np.ndarray:
+    """Up to each of `times`, the sum over steps of the last checkpoint's term."""
+    edges = np.append(run.checkpoints, times[-1] + 1)
+    return np.interp(times + 1, edges, np.append(0, np.cumsum(terms * np.diff(edges))))
 
 
 def _snapshot(mdp: NonStationaryMDP, t: int) -> Snapshot:

@@ -15,6 +15,7 @@ from ns_envs import checks
 from ns_envs.kernels.jit import Box, Kernel, bind, kernel, packer
 from ns_envs.kernels.rng import stream_from
 from ns_envs.kernels.sampling import CURSOR, NO_ACTION, restart, take_step
+from ns_envs.model.costs import charge
 from ns_envs.model.mdp import NonStationaryMDP
 from ns_envs.model.task import TaskModel
 
@@ -121,10 +122,12 @@ class NonStationaryEnv(ModelEnv):
         Truncates at the horizon and at the end of each episode; terminates in a terminal state.
     Info
         `"t"` is the time of the next step. `"expected_reward"` is r_t(s, a) of the step just taken.
+        With a cost limit, `"cost"` and `"cost_limit"` are that step's too.
     """
 
     mdp: NonStationaryMDP
     step_kernel = staticmethod(take_step)
+    _charged: np.ndarray | None = None  # the last step's cost and limit
 
     def __init__(self, mdp: NonStationaryMDP, render_mode: str | None = None) -> None:
         if not isinstance(mdp, NonStationaryMDP):
@@ -133,6 +136,7 @@ class NonStationaryEnv(ModelEnv):
         self.observation_space = gym.spaces.Discrete(mdp.n_states)
         self.action_space = gym.spaces.Discrete(mdp.n_actions)
         self._n_actions = mdp.n_actions
+        self._charged = np.zeros(2) if mdp.constraint else None
         self._step: Callable[[int], Outcome] = _not_ready
         self._restart: Callable[[int], tuple[int, int]] | None = None
 
@@ -152,7 +156,10 @@ class NonStationaryEnv(ModelEnv):
         if state == NOT_READY:
             self._load_block()
             return NonStationaryEnv.step(self, action)
-        return state, reward, terminated, truncated, {"t": t, "expected_reward": mean}
+        info = {"t": t, "expected_reward": mean}
+        if self._charged is not None:
+            info["cost"], info["cost_limit"] = self._charged.tolist()
+        return state, reward, terminated, truncated, info
 
     def _draw(self, mode: str) -> Any:
         from ns_envs import rendering
@@ -170,7 +177,9 @@ class NonStationaryEnv(ModelEnv):
     def _load_block(self) -> None:
         self._check_live()
         first, block = self.mdp.block_around(self.t)
-        self._step = bind(_step, _pack_for_step((self.mdp.rules, block, first, self.cursors)), 0)
+        costs = self.mdp.costs_around(self.t)
+        box = _pack_for_step((self.mdp.rules, block, first, self.cursors, costs, self._charged))
+        self._step = bind(_step, box, 0)
 
 
 def requested_clock(mdp: TaskModel, options: dict[str, Any] | None) -> int | None:
@@ -213,11 +222,12 @@ def _not_ready(action: int) -> Outcome:
 
 @kernel
 def _step(box: Box, action: int) -> Outcome:
-    rules, block, first, cursors = box.value
+    rules, block, first, cursors, costs, charged = box.value
     cursor = cursors[0]
     frame = cursor.t - first
     if not (cursor.live and 0 <= frame < len(block.frames.price)):
         return NOT_READY, 0.0, False, False, 0, 0.0
+    charge(costs, frame, cursor.state, action, charged)
     reward, mean, terminated, truncated = take_step(rules, block, frame, cursor, action)
     return cursor.state, reward, terminated, truncated, cursor.t, mean
 

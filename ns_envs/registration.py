@@ -144,6 +144,15 @@ def _register_ours(name: str, module: str, regime: str, **defaults: Any) -> None
 for _name, _module in FAMILIES.items():
     for _regime in REGIMES + (("Trace",) if _name in ("Queue", "Inventory") else ()):
         _register_ours(f"{_name}-{_regime}", _module, _regime)
+for _name in ("Queue", "Inventory", "GridWorld"):
+    for _regime in REGIMES:
+        register(
+            f"{NAMESPACE}/Constrained{_name}-{_regime}-v0",
+            "ns_envs.families.building:build",
+            "constrained",
+            family=f"ns_envs.families.constrained:constrained_{FAMILIES[_name]}",
+            regime=_regime,
+        )
 _register_ours("TwoState", "two_state", "Custom", horizon=5000)
 _register_ours("CombinationLock", "combination_lock", "Custom", horizon=25_000, episode_length=5)
 register(f"{NAMESPACE}/Bridge-v0", "ns_envs.families.bridge:bridge")

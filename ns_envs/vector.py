@@ -28,6 +28,8 @@ class NonStationaryVectorEnv(PlainSpec, gym.vector.VectorEnv):
     `max_episode_steps` acts as a `TimeLimit` around each copy.
     """
 
+    _charged: np.ndarray | None = None  # each copy's last cost and limit
+
     def __init__(
         self,
         mdp: NonStationaryMDP,
@@ -52,6 +54,7 @@ class NonStationaryVectorEnv(PlainSpec, gym.vector.VectorEnv):
         self.observation_space = batch_space(single.observation_space, n)
         self.action_space = batch_space(single.action_space, n)
         self._batch = self._new_batch(n)
+        self._charged = np.zeros((n, 2)) if mdp.constraint else None
         self._everyone = np.ones(n, bool)
         self._started = self._noise_seeded = False
         self._steppers: dict[int, Callable[[bool], int]] = {}  # by page: a block of steps or episodes
@@ -143,12 +146,16 @@ class NonStationaryVectorEnv(PlainSpec, gym.vector.VectorEnv):
         self._noise_seeded = True
 
     def _info(self, has_time: np.ndarray, has_reward: np.ndarray) -> dict[str, Any]:
-        return {
+        info = {
             "t": self._batch.times.copy(),
             "_t": has_time,
             "expected_reward": self._batch.means.copy(),
             "_expected_reward": has_reward,
         }
+        if self._charged is not None:
+            info["cost"], info["cost_limit"] = np.multiply(self._charged.T, has_reward, order="C")
+            info["_cost"], info["_cost_limit"] = has_reward.copy(), has_reward.copy()
+        return info
 
     def _restart_now(self, ended: np.ndarray) -> dict[str, Any]:
         states = self.states
@@ -198,8 +205,9 @@ class NonStationaryVectorEnv(PlainSpec, gym.vector.VectorEnv):
 
     def _stepper(self, first: int, span: int) -> Callable[[bool], int]:
         mdp = self.mdp
-        block = mdp.block(np.arange(first, min(first + span, mdp.horizon), mdp.tick))
-        return bind(step_page, pack_for_step((mdp.rules, block, first, span, self._limit, self._batch)), True)
+        times = np.arange(first, min(first + span, mdp.horizon), mdp.tick)
+        page = mdp.block(times), mdp.costs(times), self._charged, first, span
+        return bind(step_page, pack_for_step((mdp.rules, *page, self._limit, self._batch)), True)
 
     def _load(self, page: int) -> Callable[[bool], int]:
         """Bind the kernel to a page, and drop the pages that no copy stands in."""

@@ -95,11 +95,11 @@ def policy_iteration(P: np.ndarray, r: np.ndarray) -> float:
         policy = np.where(better, q.argmax(axis=1), policy)
 
 
-def linear_program(P: np.ndarray, r: np.ndarray) -> float:
-    """The optimal gain, over the long-run shares of the pairs (s, a)."""
+def linear_program(P: np.ndarray, r: np.ndarray, *limit: Any) -> float:
+    """The optimal gain, over the long-run shares of the pairs (s, a). `limit` is a cost row and a bound."""
     S, A = r.shape
     balance = np.repeat(np.eye(S), A, axis=1) - P.reshape(S * A, S).T
-    found = linprog(-r.ravel(), A_eq=np.vstack([balance, np.ones(S * A)]), b_eq=np.eye(S + 1)[S])
+    found = linprog(-r.ravel(), *limit, A_eq=np.vstack([balance, np.ones(S * A)]), b_eq=np.eye(S + 1)[S])
     return -found.fun if found.success else np.nan
 
 

@@ -44,6 +44,7 @@ class Agent(abc.ABC):
     kind: ClassVar[Kind] = "learner"
     tunable: ClassVar[dict[str, Tunable]] = {}
     has_paper_preset: ClassVar[bool] = False
+    constrained: ClassVar[bool] = False  # whether `observe` takes the keywords `cost` and `cost_limit`
 
     def __init__(
         self,

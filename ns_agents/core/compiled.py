@@ -6,6 +6,7 @@ to `compile_agent`:
     act(memory, state, t) -> action         Of our own agents, only planners read t.
     observe(memory, state, action, reward, next_state, terminated, truncated)
 
+The `observe` of a `constrained` agent also takes `cost` and `cost_limit`, at the end.
 The methods `act` and `observe` and the loop all call these, so they give the same trajectory.
 """
 
@@ -26,6 +27,7 @@ from ns_envs import checks
 from ns_envs.env import checked_index
 from ns_envs.kernels.jit import Box, Kernel, bind, hot, kernel, packer, specialise
 from ns_envs.kernels.sampling import Rules, restart, take_step
+from ns_envs.model.costs import Costs, cost_of
 from ns_envs.scoring import Chunk
 
 BAD_ACTION, BAD_REWARD = -1, -2  # in place of the loop's count of steps
@@ -36,6 +38,7 @@ PARAMETERS = {
     "act": ["memory", "state", "t"],
     "observe": ["memory", "state", "action", "reward", "next_state", "terminated", "truncated"],
 }
+CHARGES = ("cost", "cost_limit")
 
 act: Kernel = None  # each agent's copy of the templates below sees its own kernels here
 observe: Kernel = None
@@ -56,6 +59,7 @@ class Kernels:
     def __init__(self, act: Kernel, observe: Kernel) -> None:
         self._hooks = act, observe
         self._copier = Copier()
+        self.takes_costs = _count_parameters(observe) > len(PARAMETERS["observe"])
         self._entry: EntryPoints | None = None
 
     def entry_points(self) -> EntryPoints:
@@ -81,10 +85,14 @@ class Kernels:
 def compile_agent(act: Callable[..., Any], observe: Callable[..., None]) -> Kernels:
     """The `kernels` of a `CompiledAgent`, from two functions that numba can compile, decorated or not."""
     for (name, parameters), hook in zip(PARAMETERS.items(), (act, observe), strict=True):
-        function = getattr(hook, "py_func", hook)
-        if not inspect.isfunction(function) or function.__code__.co_argcount != len(parameters):
+        if _count_parameters(hook) - len(parameters) not in (0, len(CHARGES) * (name == "observe")):
             raise ValueError(f"{name}={hook!r} is not allowed: give a function of ({', '.join(parameters)}).")
     return Kernels(act, observe)
+
+
+def _count_parameters(hook: Any) -> int:
+    function = getattr(hook, "py_func", hook)
+    return function.__code__.co_argcount if inspect.isfunction(function) else 0
 
 
 class RewardMap(NamedTuple):
@@ -109,6 +117,11 @@ class CompiledAgent(Agent):
 
     @memory.setter
     def memory(self, memory: Any) -> None:
+        if self.constrained != self.kernels.takes_costs:
+            raise ValueError(
+                f"{type(self).__name__} has constrained={self.constrained}. It must be True exactly if its "
+                "observe kernel ends with the parameters cost and cost_limit."
+            )
         self._memory = memory
         self._entry = self._entry  # the first reading fixes a user's globals as they are now
         zero, one = self.unit_range()
@@ -144,6 +157,8 @@ class CompiledAgent(Agent):
         next_state: int,
         terminated: bool = False,
         truncated: bool = False,
+        cost: float | None = None,
+        cost_limit: float | None = None,
     ) -> None:
         if type(state) is not int or not 0 <= state < self.n_states:
             state = checked_index("state", state, self.n_states)
@@ -154,7 +169,8 @@ class CompiledAgent(Agent):
         reward, rewards = float(reward), self._rewards
         if not rewards.lowest <= reward <= rewards.highest:
             self._refuse_reward(reward)
-        self._observe(state, action, reward, next_state, terminated, truncated)
+        told = _checked_charges(cost, cost_limit) if self.constrained else ()
+        self._observe(state, action, reward, next_state, terminated, truncated, told)
         self._steps += 1
 
     def compiles_on(self, core: Any) -> bool:
@@ -168,7 +184,8 @@ class CompiledAgent(Agent):
     def play(self, core: Any, stop: int, out: Chunk) -> int:
         """Play a `ModelEnv` until its clock reaches `stop` or the end of its world; count the steps."""
         first, end, world = core.world_around(core.t)
-        task = core.mdp.rules, world, first, core.cursors, min(stop, end)
+        costs = core.mdp.costs_around(core.t) if self.constrained else None
+        task = core.mdp.rules, world, costs, first, core.cursors, min(stop, end)
         n = self._entry.loop(core.step_kernel)(self._memory, self._rewards, self.n_actions, *task, out)
         if n == BAD_ACTION:
             self._refuse_action(int(out.action[0]))
@@ -209,10 +226,18 @@ class CompiledAgent(Agent):
 
     @functools.cached_property
     def _observe(self) -> Callable[..., None]:
-        return bind(self._entry.observe, self._box, 0, 0, 0.0, 0, False, False)
+        return bind(self._entry.observe, self._box, 0, 0, 0.0, 0, False, False, (0.0, 0.0) * self.constrained)
 
 
 _BINDINGS = ("_box", "_act", "_observe")
+
+
+def _checked_charges(cost: Any, cost_limit: Any) -> tuple[float, float]:
+    if type(cost) is type(cost_limit) is float and 0 <= cost <= 1 and 0 <= cost_limit <= 1:
+        return cost, cost_limit
+    if cost is None or cost_limit is None:
+        raise ValueError('This agent needs observe(..., cost=info["cost"], cost_limit=info["cost_limit"]).')
+    return checks.number("cost", cost, 0, 1), checks.number("cost_limit", cost_limit, 0, 1)
 
 
 def _as_integer(action: Any) -> int:
@@ -226,15 +251,34 @@ def _compiled_as_integer(action):  # type: ignore[no-untyped-def]  # numba wants
     return lambda action: NOT_AN_INTEGER
 
 
+def _charges(costs: Any, frame: int, state: int, action: int) -> tuple[float, ...]:
+    """The last arguments of an `observe` kernel."""
+    return () if costs is None else (cost_of(costs, frame, state, action), costs.limit[frame])
+
+
+@overload(_charges, jit_options={"forceinline": True, "_nrt": False})
+def _compiled_charges(costs, frame, state, action):  # type: ignore[no-untyped-def]
+    if isinstance(costs, numba.types.NoneType):
+        return lambda costs, frame, state, action: ()
+    return lambda costs, frame, state, action: (cost_of(costs, frame, state, action), costs.limit[frame])
+
+
 def _act(box: Box, state: int, t: int) -> int:
     return _as_integer(act(box.value[0], state, t))
 
 
 def _observe(
-    box: Box, state: int, action: int, reward: float, next_state: int, terminated: bool, truncated: bool
+    box: Box,
+    state: int,
+    action: int,
+    reward: float,
+    next_state: int,
+    terminated: bool,
+    truncated: bool,
+    told: tuple[float, ...],
 ) -> None:
     memory, (offset, width, _, _) = box.value
-    observe(memory, state, action, (reward - offset) / width, next_state, terminated, truncated)
+    observe(memory, state, action, (reward - offset) / width, next_state, terminated, truncated, *told)
 
 
 def _play(
@@ -243,6 +287,7 @@ def _play(
     n_actions: int,
     rules: Rules,
     world: Any,
+    costs: Costs | None,
     first: int,
     cursors: np.ndarray,
     stop: int,
@@ -261,7 +306,8 @@ def _play(
         if not lowest <= reward <= highest:
             out.reward[0] = reward
             return BAD_REWARD
-        observe(memory, state, action, (reward - offset) / width, cursor.state, terminated, truncated)
+        told = _charges(costs, t - first, state, action)
+        observe(memory, state, action, (reward - offset) / width, cursor.state, terminated, truncated, *told)
         i = np.uintp(n)
         out.time[i], out.state[i], out.action[i] = t, state, action
         out.reward[i], out.mean[i], out.ended[i] = reward, mean, terminated or truncated

@@ -30,6 +30,13 @@ class Run:
     diagnostic_steps: np.ndarray  # the clock at each reading of `diagnostics`
     diagnostics: dict[str, np.ndarray]  # NaN where a reading lacked the name
 
+    def __getattr__(self, name: str) -> np.ndarray:
+        """Any other series of the scorer, such as `violation`."""
+        series = vars(self).get("series", {})
+        if name not in series:
+            raise AttributeError(f"This run has no {name!r}. Its task's series are: {', '.join(series)}.")
+        return series[name]
+
     def __repr__(self) -> str:
         regret = "" if self.regret is None else f", regret {self.regret[-1]:.6g}"
         return f"<Run to t={self.times[-1]}: earned {self.earned[-1]:.6g}{regret}>"

@@ -8,9 +8,10 @@ from typing import Any
 import gymnasium as gym
 
 from ns_agents.core.agent import Agent
+from ns_agents.core.compiled import CHARGES
 from ns_agents.core.record import Observer, Recorder, Run
 from ns_agents.core.recorded import Recorded, step_bytes
-from ns_agents.core.traits import is_sb3
+from ns_agents.core.traits import check_costs, is_sb3
 from ns_envs import checks
 from ns_envs.model.sources import BLOCK_STEPS
 from ns_envs.model.task import model_of
@@ -87,14 +88,26 @@ def _play_compiled(agent: Any, env: Any, seed: int, recorder: Recorder, observer
 
 def _play_in_python(agent: Any, env: gym.Env, clock: Recorded, observer: Observer) -> None:
     takes_time = "t" in checks.keywords(agent.act)
+    told = getattr(agent, "constrained", False)
     state, _ = env.reset()
     while not clock.finished:
         if clock.t >= observer.due:
             observer.read(clock.t)
         action = agent.act(state, t=clock.t) if takes_time else agent.act(state)
-        next_state, reward, terminated, truncated, _ = env.step(action)
-        agent.observe(state, action, reward, next_state, terminated, truncated)
+        next_state, reward, terminated, truncated, info = env.step(action)
+        if told:
+            agent.observe(state, action, reward, next_state, terminated, truncated, **_charges(info))
+        else:
+            agent.observe(state, action, reward, next_state, terminated, truncated)
         state = env.reset()[0] if (terminated or truncated) and not clock.finished else next_state
+
+
+def _charges(info: dict[str, Any]) -> dict[str, Any]:
+    if lacking := [name for name in CHARGES if name not in info]:
+        raise ValueError(
+            f"The agent is constrained, but a step's info has no {lacking[0]!r}. Add it in a wrapper."
+        )
+    return {name: info[name] for name in CHARGES}
 
 
 def _train(agent: Any, env: Any, clock: Recorded, observer: Observer) -> None:
@@ -119,6 +132,7 @@ def _check_agent(agent: Any, env: gym.Env, mdp: Any) -> None:
     plays = hasattr(agent, "train_on") or (hasattr(agent, "act") and hasattr(agent, "observe"))
     if not plays or isinstance(agent, type):
         raise ValueError(f"{agent!r} is not an agent with act and observe. Build one with ns_agents.make.")
+    check_costs(type(agent), mdp)
     if mdp:
         guards.refuse_time_limit(env)
     if hasattr(agent, "check_model"):

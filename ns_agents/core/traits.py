@@ -45,6 +45,16 @@ def check_supported(cls: type, mdp: Any) -> None:
     supported = _several(getattr(cls, "supports", setting))
     if setting not in supported:
         raise ValueError(f"{cls.__name__} supports the settings {supported}, and this task's is {setting!r}.")
+    check_costs(cls, mdp)
+
+
+def check_costs(cls: type, mdp: Any) -> None:
+    """A task with no model may still report a cost, which only its steps can show."""
+    if getattr(cls, "constrained", False) and mdp and not mdp.constraint:
+        raise ValueError(
+            f"{cls.__name__} needs a cost and a limit, which this task lacks. "
+            "Use a Constrained ID, or build the model with cost= and cost_limit=."
+        )
 
 
 def _several(value: Any) -> tuple[Any, ...]:

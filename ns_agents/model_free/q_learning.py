@@ -75,7 +75,7 @@ class QLearning(CompiledAgent):
         self, env: gym.Env, seed: int = 0, *, first_gain: float | None = None, **common: Any
     ) -> None:
         super().__init__(env, seed, **common)
-        settings = {name: checks.number(name, value, 0, 1) for name, value in self.constants.items()}
+        settings = {name: checks.number(name, self.constants[name], 0, 1) for name in QLearning.tunable}
         if first_gain is None:
             first_gain = self.reward_range[1] if self._reward_range else 0.0
         status = scalars(rng=np.uint64, **endings.FIELDS)

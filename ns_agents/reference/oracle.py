@@ -43,13 +43,20 @@ class Oracle(ModelAgent):
         self.prepare(0)
 
     def memory_for(self, times: np.ndarray) -> OracleMemory:
-        first, kept = int(times[0]), self.mdp.cache.setdefault("oracle policies", {})
+        return OracleMemory(self._clock, int(times[0]), *self.solution(times))
+
+    def solve(self, times: np.ndarray) -> tuple[np.ndarray, ...]:
+        actions = best_actions(self.mdp, times)
+        new = changed(actions)
+        return np.cumsum(new, dtype=np.int32) - 1, actions[new]
+
+    def solution(self, times: np.ndarray) -> tuple[np.ndarray, ...]:
+        """`solve(times)`, kept with the model."""
+        first, kept = int(times[0]), self.mdp.cache.setdefault(f"{self.solve.__qualname__} policies", {})
         solved = kept.get(first)
         if solved is None:
-            actions = best_actions(self.mdp, times)
-            new = changed(actions)
-            solved = np.cumsum(new, dtype=np.int32) - 1, actions[new]
+            solved = self.solve(times)
             # Runs read from first to last, so a full cache that evicted would never be hit.
             if sum(array.nbytes for pair in (*kept.values(), solved) for array in pair) <= CACHE_BYTES:
                 kept[first] = solved
-        return OracleMemory(self._clock, first, *solved)
+        return solved

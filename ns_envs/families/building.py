@@ -13,6 +13,7 @@ from ns_envs.families.kit.numbering import shuffled
 from ns_envs.families.kit.parameters import Parameters
 from ns_envs.families.kit.traced import TRACE_OPTIONS, traced_rate
 from ns_envs.model.base import checked_episode_length
+from ns_envs.model.costs import bound_limit
 from ns_envs.model.sources import Source
 from ns_envs.model.task import MAX_HORIZON
 
@@ -65,6 +66,12 @@ def build(
     description.options.setdefault("note", parameters.note)
     of_regime = option_names(plan) if plan else TRACE_OPTIONS if regime == "Trace" else []
     allowed = [*option_names(describe), *parameters.declared, *of_regime, *COMMON_OPTIONS]
+    if "cost" in description.options:
+        allowed.append("cost_limit")
+        limit = (
+            description.options["cost_limit"] if options.get("cost_limit") is None else options["cost_limit"]
+        )
+        description.options["cost_limit"] = bound_limit(limit, horizon, drift_seed)
     checks.known_names(f"{description.options['family']} option", options, allowed)
 
     description.options["reward_noise"] = reward_noise

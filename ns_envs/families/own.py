@@ -19,7 +19,7 @@ CHECKED_TIMES = 1024  # at which the events' chances are checked when a task is 
 RESERVED = {
     *building.COMMON_OPTIONS,
     *(name for plan in building.ROUTES.values() for name in building.option_names(plan)),
-    *("family", "regime", "builder", "num_envs", "autoreset_mode", "max_episode_steps"),
+    *("family", "regime", "builder", "num_envs", "autoreset_mode", "max_episode_steps", "cost_limit"),
 }
 
 

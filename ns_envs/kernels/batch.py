@@ -6,6 +6,7 @@ import numpy as np
 
 from ns_envs.kernels.jit import Box, hot, kernel, packer
 from ns_envs.kernels.sampling import CURSOR, Rules, restart, take_step
+from ns_envs.model.costs import Costs, charge
 from ns_envs.model.tables import Block
 
 NONE = -1  # in place of a page, a copy or a clock
@@ -72,7 +73,9 @@ def _begin_step(rules: Rules, batch: Batch, n_actions: int) -> int:
 
 
 @hot
-def _step_waiting(rules: Rules, block: Block, first: int, span: int, batch: Batch) -> int:
+def _step_waiting(
+    rules: Rules, block: Block, costs: Costs | None, charged: Any, first: int, span: int, batch: Batch
+) -> int:
     next_page = NONE
     start, n = 0, len(batch.actions)
     while start < n:
@@ -83,6 +86,8 @@ def _step_waiting(rules: Rules, block: Block, first: int, span: int, batch: Batc
         if waiting and 0 <= t - first < span:
             frame = (t - first) // max(rules.episode_length, 1)
             for i in range(np.uintp(start), np.uintp(stop)):
+                if costs is not None:
+                    charge(costs, frame, batch.cursors[i].state, batch.actions[i], charged[i])
                 outcome = take_step(rules, block, frame, batch.cursors[i], batch.actions[i])
                 batch.rewards[i], batch.means[i], batch.terminated[i], batch.truncated[i] = outcome
             for i in range(np.uintp(start), np.uintp(stop)):
@@ -111,12 +116,12 @@ def step_page(box: Box, begin: bool) -> int:
 
     Gives a page that others still wait for, -1 if none do, or -2 - i if copy i's action is not valid.
     """
-    rules, block, first, span, limit, batch = box.value
+    rules, block, costs, charged, first, span, limit, batch = box.value
     if begin:
         bad = _begin_step(rules, batch, block.tables.row_of.shape[1])
         if bad != NONE:
             return NONE - 1 - bad
-    next_page = _step_waiting(rules, block, first, span, batch)
+    next_page = _step_waiting(rules, block, costs, charged, first, span, batch)
     if next_page == NONE:
         _finish_step(batch, limit)
     return next_page

@@ -9,8 +9,11 @@ import numpy as np
 from ns_envs import checks
 from ns_envs.kernels.sampling import Rules
 from ns_envs.model import inputs, jumps, sources
+from ns_envs.model.costs import Constraint, Costs, costs_of, lagrangian
 from ns_envs.model.sourced import SourcedModel
 from ns_envs.model.tables import Block, fill_rewards, mixed_rows
+
+ODD_PRICE = 0.6180339887  # at which no likely change of the cost cancels one of the reward
 
 Setting = Literal["continuing", "episodic", "terminating", "one episode"]
 
@@ -21,6 +24,7 @@ class Model(SourcedModel):
     source: sources.Source
     environment = "ns_envs.env:NonStationaryEnv"
     vector_environment = "ns_envs.vector:NonStationaryVectorEnv"
+    constraint: Constraint | None = None
     reward_unit: float | None = None  # what tolerances are a share of; None reads it from the rewards
     held: str | None = None  # "rewards" or "transitions", if the model was built to keep those still
 
@@ -39,6 +43,8 @@ class Model(SourcedModel):
         episode_length: int | None = None,
         always_rewinds: bool = False,
         features: Any = None,
+        cost: Any = None,
+        cost_limit: Any = None,
         family: str | None = None,
         layout: dict[str, Any] | None = None,
         note: str = "",
@@ -66,6 +72,13 @@ class Model(SourcedModel):
         self.family = family
         self.layout = layout or {}
         self.note = note
+        if cost is not None or cost_limit is not None:
+            if self.setting != "continuing":
+                raise ValueError(
+                    "A cost limit bounds a long-run mean, so the task must be continuing: "
+                    f"drop {'episode_length' if self.episode_length else 'terminal'}=."
+                )
+            self.constraint = Constraint(source, self.horizon, cost, cost_limit)
 
     def P(self, t: int, sparse: bool = False) -> Any:
         """Step t's transitions: an (S, A, S) array, or a scipy CSR array of shape (S*A, S)."""
@@ -82,15 +95,41 @@ class Model(SourcedModel):
         fill_rewards(self.block([checks.integer("t", t)]), 0, rewards)
         return rewards
 
+    def c(self, t: int) -> np.ndarray:
+        """Step t's costs, of shape (S, A)."""
+        states, actions = np.indices((self.n_states, self.n_actions)).reshape(2, -1)
+        costs = self._needed_costs([checks.integer("t", t)])
+        return costs_of(costs, 0 * states, states, actions).reshape(self.n_states, self.n_actions)
+
+    def cost_limit(self, t: int) -> float:
+        """The limit on the long-run mean cost of the model frozen at t."""
+        return float(self._needed_costs([checks.integer("t", t)]).limit[0])
+
+    def excess_costs(self, times: np.ndarray, states: np.ndarray, actions: np.ndarray) -> np.ndarray:
+        """c_t(s, a) - b_t for some steps."""
+        excess, steps = np.empty(len(times)), self.source.block_steps
+        for part in (slice(first, first + steps) for first in range(0, len(times), steps)):
+            costs = self._needed_costs(times[part])
+            pairs = (np.array(x[part], np.int64) for x in (states, actions))
+            excess[part] = costs_of(costs, np.arange(len(costs.limit)), *pairs) - costs.limit
+        return excess
+
     def change_points(self) -> np.ndarray:
-        """The first step after each jump in P or r. Gradual change has none."""
+        """The first step after each jump in P or r, or in a cost or its limit. Gradual change has none."""
         tick, steps, stated = self.tick, self.source.block_steps, self.source.jumps()
+        if self.constraint and stated is not None:
+            stated = np.append(stated, self.constraint.limit.change_points())
+
+        def watched(times: np.ndarray) -> Block:
+            block, costs = self.block(times), self.costs(times)
+            return lagrangian(block, costs, ODD_PRICE) if costs else block
+
         if stated is None:
             return tick * jumps.find_jumps(
-                lambda ticks: jumps.model_gaps(self.block(ticks * tick)), self.horizon // tick, steps
+                lambda ticks: jumps.model_gaps(watched(ticks * tick)), self.horizon // tick, steps
             )
         times = np.unique(np.ceil(stated[stated <= self.horizon - tick] / tick)).astype(np.int64) * tick
-        return jumps.felt(times[times > 0], lambda t: self.block(np.column_stack([t - 1, t]).ravel()), steps)
+        return jumps.felt(times[times > 0], lambda t: watched(np.column_stack([t - 1, t]).ravel()), steps)
 
     @property
     def setting(self) -> Setting:
@@ -176,6 +215,10 @@ class Model(SourcedModel):
         """The description of the model at some times; ask for at most `source.block_steps` at once."""
         return self.source.block(self.model_times(times))
 
+    def costs(self, times: Any) -> Costs | None:
+        """The costs and limits that go with `block(times)`, if the model has any."""
+        return self.constraint.at(self.source, self.model_times(times)) if self.constraint else None
+
     def blocks(self, start: int = 0, stop: int | None = None) -> Iterator[tuple[int, Block]]:
         """(first time, block) for consecutive blocks from `start` up to `stop` or the horizon."""
         for times in sources.time_blocks(
@@ -185,7 +228,8 @@ class Model(SourcedModel):
 
     def content(self) -> Iterator[Any]:
         tables = None
-        for _, block in self.blocks():
+        for first, block in self.blocks():
+            yield from self.costs(first + np.arange(len(block.frames.price))) or ()
             yield from block.frames if block.tables is tables else (*self.rules, *block.tables, *block.frames)
             tables = block.tables
 
@@ -200,9 +244,25 @@ class Model(SourcedModel):
             self.cache["block"] = first, block
         return first, block
 
+    def costs_around(self, t: int) -> Costs | None:
+        """The costs that go with `block_around(t)`."""
+        if not self.constraint:
+            return None
+        first, block = self.block_around(t)
+        if self.cache.get("costs", (None,))[0] is not block:
+            self.cache["costs"] = block, self.costs(first + np.arange(len(block.frames.price)))
+        return self.cache["costs"][1]
+
     def __repr__(self) -> str:
         sizes = f"n_states={self.n_states}, n_actions={self.n_actions}, horizon={self.horizon}"
         return f"<NonStationaryMDP {self.family + ': ' if self.family else ''}{sizes}>"
+
+    def _needed_costs(self, times: Any) -> Costs:
+        if costs := self.costs(times):
+            return costs
+        raise ValueError(
+            "This model has no cost. Use a Constrained ID, or build it with cost= and cost_limit=."
+        )
 
     def _start_distribution(self, start: Any) -> np.ndarray:
         if np.ndim(start) == 0:

@@ -29,6 +29,9 @@ class NonStationaryMDP(Model):
         episode_length: H, for the episodic setting, in which the model changes only between episodes.
         always_rewinds: Whether every reset rewinds the clock, for a model that drifts within an episode.
         features: (S, d) numbers that describe each state, for function approximation.
+        cost: c(s, a) from 0 to 1, as an (S, A) array or one for each element of P. In `from_functions`, an
+            array or a function of t.
+        cost_limit: The most that the long-run mean cost may be: a number or a schedule.
         family, layout: A name and plain data for drawing the model.
         note: One line about where the model came from, which a benchmark's report repeats.
     """
@@ -74,12 +77,26 @@ class NonStationaryMDP(Model):
         return cls(**toy_text.model_arguments(envs, *args, **options))
 
     def optimal_gains(self, start: int = 0, stop: int | None = None) -> np.ndarray:
-        """J*_t, the best long-run mean reward of the model frozen at t, for each t, certified."""
+        """J*_t, the best long-run mean reward of the model frozen at t, for each t, certified.
+
+        With a `cost_limit`, it is the best among policies that keep it.
+        """
         from ns_envs import gains  # it loads scipy
 
-        start = checks.integer("start", start)
-        stop = max(self.horizon, start) if stop is None else checks.integer("stop", stop, start)
-        return gains.optimal_gains(self, start, stop)
+        return gains.optimal_gains(self, *self._span(start, stop))
+
+    def cost_prices(self, start: int = 0, stop: int | None = None) -> np.ndarray:
+        """For each t, the Lagrange multiplier of the cost limit: what a unit more of it would add to J*_t."""
+        from ns_envs import gains  # it loads scipy
+
+        self._needed_costs([0])
+        return gains.optimal_gains(self, *self._span(start, stop), prices=True)
+
+    @property
+    def agents(self) -> dict[str, str]:  # type: ignore[override]
+        return (
+            {"oracle": "ns_agents.reference.constrained_oracle:ConstrainedOracle"} if self.constraint else {}
+        )
 
     def variation_budget(self) -> variation.Budget:
         """The sums over time of the largest one-step change in r and, in L1 norm, in a row of P."""
@@ -88,6 +105,10 @@ class NonStationaryMDP(Model):
     def lipschitz_constants(self) -> variation.LipschitzConstants:
         """The largest one-step change in r and, in W1 distance, in a row of P."""
         return variation.lipschitz_constants(self)
+
+    def _span(self, start: int, stop: int | None) -> tuple[int, int]:
+        start = checks.integer("start", start)
+        return start, max(self.horizon, start) if stop is None else checks.integer("stop", stop, start)
 
 
 def check_tabular(mdp: Any, user: str) -> None:

@@ -23,6 +23,7 @@ class TaskModel(abc.ABC):
     scorer: Any = None  # a subclass of `Scorer`; None scores by reward, or a finite model by its setting
     reward_range: Any = None  # bounds on the reward of a step, which tabular learners need
     episode_length: int | None = None
+    constraint: Any = None  # with one, each step's info has "cost" and "cost_limit"
     always_rewinds = False
     discount = 1.0
     note = ""

@@ -1,11 +1,20 @@
 """How play is scored: a task's scorer turns steps into series, and measures turn series into numbers."""
 
 from ns_envs.scoring.measures import MEASURES, Measure, Scores, declare, final
-from ns_envs.scoring.scorers import Chunk, EpisodeScorer, GainScorer, RegretScorer, Scorer, scorer_of
+from ns_envs.scoring.scorers import (
+    Chunk,
+    CostScorer,
+    EpisodeScorer,
+    GainScorer,
+    RegretScorer,
+    Scorer,
+    scorer_of,
+)
 
 __all__ = [
     "MEASURES",
     "Chunk",
+    "CostScorer",
     "EpisodeScorer",
     "GainScorer",
     "Measure",

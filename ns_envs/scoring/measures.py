@@ -7,6 +7,7 @@ import numpy as np
 
 RECOVERY_LEVEL = 0.25
 MIN_SEGMENT_POINTS = 5
+PEAK_LIMIT = 0.02  # of the horizon: the peak violation up to which a run keeps its cost limit
 
 Scores = Mapping[str, Any]
 """By name: a run's series and those of its task's references, each a running sum after `steps` steps,
@@ -90,12 +91,19 @@ def _reward_a_step(scores: Scores) -> float:
     return np.nan if "regret" in scores else scores["earned"][-1] / scores["steps"][-1]
 
 
+def _peak_share(scores: Scores) -> float:
+    return scores["peak_violation"][-1] / scores["steps"][-1]
+
+
 for _measure in (
     Measure("regret", "Regret", "lower", final("regret"), ",.1f"),
     Measure("oracle_regret", "The oracle's regret", None, final("oracle_regret")),
     Measure("random_regret", "Random play's regret", None, final("random_regret")),
     Measure("clairvoyant_regret", "The clairvoyant optimum's regret", None, final("clairvoyant_regret")),
     Measure("relative_regret", "Relative", "lower", relative_regret),
+    Measure("violation", "Violation", "lower", final("violation"), ",.0f", versus="regret"),
+    Measure("peak_violation", "Peak violation", "lower", final("peak_violation"), ",.0f"),
+    Measure("peak_share", "Peak violation a step", "lower", _peak_share, ".2%", "regret", PEAK_LIMIT),
     Measure("recovery", "Recovery", "lower", _mean_recovery(0), ",.0f"),
     Measure("recovered", "Recovered", "higher", _mean_recovery(1), ".0%"),
     Measure("reward", "Reward a step", "higher", _reward_a_step),

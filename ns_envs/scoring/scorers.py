@@ -5,6 +5,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from ns_envs.kernels.jit import kernel
 from ns_envs.model.mdp import NonStationaryMDP
 from ns_envs.model.task import model_of
 
@@ -91,6 +92,22 @@ class GainScorer(RegretScorer):
             self._first = first
 
 
+class CostScorer(GainScorer):
+    """Under a cost limit, `violation` sums c_t - b_t, and `peak_violation` is its greatest rise so far."""
+
+    def __init__(self, mdp: Any = None) -> None:
+        super().__init__(mdp)
+        self._stretch = np.zeros(2)
+
+    def series(self, chunk: Chunk, regret: bool = True) -> dict[str, np.ndarray]:
+        excess = self.mdp.excess_costs(chunk.time, chunk.state, chunk.action)
+        rises = _rises_of_peak(excess, self._stretch)
+        return super().series(chunk, regret) | {"violation": excess, "peak_violation": rises}
+
+    def facts(self, references: dict[str, np.ndarray]) -> dict[str, Any]:
+        return {}  # the clairvoyant optimum knows no limit, so the oracle always stands for 0
+
+
 class EpisodeScorer(RegretScorer):
     """An episode's first step is credited with the optimal H-step value of its state, the rest with 0."""
 
@@ -119,5 +136,18 @@ def scorer_of(env: Any) -> Scorer:
     mdp = model_of(env)
     if mdp is None:
         return Scorer()
-    usual = SCORERS[mdp.setting] if isinstance(mdp, NonStationaryMDP) and not mdp.scorer else Scorer
-    return (mdp.scorer or usual)(mdp)
+    if mdp.scorer or not isinstance(mdp, NonStationaryMDP):
+        return (mdp.scorer or Scorer)(mdp)
+    return (CostScorer if mdp.constraint else SCORERS[mdp.setting])(mdp)
+
+
+@kernel
+def _rises_of_peak(excess: np.ndarray, stretch: np.ndarray) -> np.ndarray:
+    """`stretch` carries over the excess of the worst stretch that ends now, and of the worst of all."""
+    rises, now, peak = np.zeros(len(excess)), stretch[0], stretch[1]
+    for i in range(len(excess)):
+        now = now + excess[i] if now + excess[i] > 0 else 0.0
+        if now > peak:
+            rises[i], peak = now - peak, now
+    stretch[0], stretch[1] = now, peak
+    return rises

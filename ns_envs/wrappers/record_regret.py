@@ -1,7 +1,7 @@
 """Dynamic regret for any training code."""
 
 import traceback
-from typing import Any, SupportsFloat
+from typing import Any, NamedTuple, SupportsFloat
 
 import gymnasium as gym
 
@@ -12,12 +12,35 @@ from ns_envs.wrappers import guards
 FORGIVEN_RESTARTS = 3  # environment checkers make a few, and each costs no more than the start does
 
 
+class Violation(NamedTuple):
+    """What `CostScorer` sums, a step at a time: as numbers, or as arrays with an entry for each copy."""
+
+    total: Any = 0.0
+    stretch: Any = 0.0  # the excess of the worst stretch that ends now
+    peak: Any = 0.0
+
+    def after(self, info: dict[str, Any]) -> "Violation":
+        excess = info["cost"] - info["cost_limit"]
+        stretch = _positive_part(self.stretch + excess)
+        return Violation(self.total + excess, stretch, self.peak + _positive_part(stretch - self.peak))
+
+    def info(self) -> dict[str, Any]:
+        return {"violation": self.total, "peak_violation": self.peak}
+
+
+def _positive_part(x: Any) -> Any:
+    return x * (x > 0)
+
+
 class RecordRegret(gym.Wrapper, gym.utils.RecordConstructorArgs):
     """Puts the cumulative dynamic regret in `info["regret"]`, and keeps it as `regret`.
 
     The sum starts again whenever a reset rewinds or sets the clock. In the episodic setting it moves
-    when an episode ends. A time limit is refused, inside this wrapper or outside it.
+    when an episode ends. A time limit is refused, inside this wrapper or outside it. Under a cost limit,
+    `info` also has "violation" and "peak_violation" over the same steps.
     """
+
+    _violation: Violation | None = None
 
     def __init__(self, env: gym.Env) -> None:
         gym.utils.RecordConstructorArgs.__init__(self)
@@ -28,17 +51,23 @@ class RecordRegret(gym.Wrapper, gym.utils.RecordConstructorArgs):
         self._scorer = regret_scorer(env)
         self.regret = self._running = 0.0
         self._restarts = 0
+        self._violation = Violation() if self._core.mdp.constraint else None
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict]:
         cut_short = guards.under_way(self._core.mdp, self._core.cursors)[0]
         observation, info = self.env.reset(seed=seed, options=options)
         if self._core.t == 0 or options:
             self._running, self._restarts = 0.0, 0
+            self._violation = self._violation and Violation()
         elif cut_short:
             self._restarts += 1
             check_restarts(self._restarts)
         self.regret = self._running
-        return observation, {**info, "regret": self.regret}
+        return observation, {
+            **info,
+            "regret": self.regret,
+            **(self._violation.info() if self._violation else {}),
+        }
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
         t, state, _ = self._core.position()
@@ -49,6 +78,9 @@ class RecordRegret(gym.Wrapper, gym.utils.RecordConstructorArgs):
         if terminated or truncated or not self._scorer.has_episodes:
             self.regret = self._running
         info["regret"] = self.regret
+        if self._violation:
+            self._violation = self._violation.after(info)
+            info |= self._violation.info()
         return observation, reward, terminated, truncated, info
 
 

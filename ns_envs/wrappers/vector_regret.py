@@ -7,7 +7,7 @@ import numpy as np
 
 from ns_envs.vector import NonStationaryVectorEnv
 from ns_envs.wrappers import guards
-from ns_envs.wrappers.record_regret import check_restarts, regret_scorer
+from ns_envs.wrappers.record_regret import Violation, check_restarts, regret_scorer
 
 
 class VectorRecordRegret(gym.vector.VectorWrapper):
@@ -16,6 +16,8 @@ class VectorRecordRegret(gym.vector.VectorWrapper):
     `steps` and `earned` are each copy's steps and summed mean rewards over the same stretch. A call
     that only resets a copy adds to none of them.
     """
+
+    _violation: Violation | None = None
 
     def __init__(self, envs: gym.vector.VectorEnv) -> None:
         super().__init__(envs)
@@ -28,6 +30,7 @@ class VectorRecordRegret(gym.vector.VectorWrapper):
         self._scorer = regret_scorer(envs)
         self.regret, self.earned, self._running = np.zeros((3, self.num_envs))
         self.steps, self._restarts = np.zeros((2, self.num_envs), np.int64)
+        self._violation = Violation(*np.zeros((3, self.num_envs))) if self._core.mdp.constraint else None
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         cut_short = guards.under_way(self._core.mdp, self._core.cursors)
@@ -48,6 +51,9 @@ class VectorRecordRegret(gym.vector.VectorWrapper):
             means = np.where(final["_expected_reward"], final["expected_reward"], means)
         if stepped.any():
             self._running[stepped] += self._scorer.optimum(times[stepped], states[stepped]) - means[stepped]
+        if self._violation:  # a copy's step is in one of the two, and has zeros in the other
+            self._violation = self._violation.after(info)
+            self._violation = self._violation.after(final) if final else self._violation
         self.earned = self.earned + means
         self.steps = self.steps + stepped
         settled = terminated | truncated | (not self._scorer.has_episodes)
@@ -59,10 +65,13 @@ class VectorRecordRegret(gym.vector.VectorWrapper):
 
     def _with_regret(self, info: dict[str, Any]) -> dict[str, Any]:
         info["regret"], info["_regret"] = self.regret.copy(), info["_t"].copy()
+        for name, values in self._violation.info().items() if self._violation else ():
+            info[name], info[f"_{name}"] = values.copy(), info["_t"].copy()
         return info
 
     def _restart(self, copies: np.ndarray) -> None:
         if copies.any():
             self._restarts[copies] = 0
+            self._violation = self._violation and Violation(*np.where(copies, 0, self._violation))
             sums = self.regret, self.earned, self._running, self.steps
             self.regret, self.earned, self._running, self.steps = (np.where(copies, 0, x) for x in sums)

@@ -17,6 +17,7 @@ import ns_envs
 from ns_envs.registration import FAMILIES
 
 IDS = [name for name in ns_envs.env_ids() if "Tabular" not in name]
+CHECKED_IDS = IDS + ns_envs.env_ids("constrained")
 FAMILY_IDS = [name for name in IDS if "Bridge" not in name and "Crossing" not in name]
 
 # A change to one of these is a change to a published task: register it under a new version instead.
@@ -74,13 +75,13 @@ def play(env, steps):
     return outcomes
 
 
-@pytest.mark.parametrize("name", IDS)
+@pytest.mark.parametrize("name", CHECKED_IDS)
 def test_both_checkers_pass(name):
     check_env(gym.make(name).unwrapped)
     env_checker.check_env(gym.make(name))
 
 
-@pytest.mark.parametrize("name", IDS)
+@pytest.mark.parametrize("name", CHECKED_IDS)
 def test_copies_made_mid_run_continue_alike(name):
     env = gym.make(name)
     env.reset(seed=0)
@@ -89,7 +90,7 @@ def test_copies_made_mid_run_continue_alike(name):
     assert play(env, 50) == play(pickled, 50) == play(copied, 50)
 
 
-@pytest.mark.parametrize("name", IDS)
+@pytest.mark.parametrize("name", CHECKED_IDS)
 def test_the_model_is_found_behind_wrappers_and_rebuilt_from_json(name):
     env = Monitor(gym.make(name))
     rebuilt = gym.make(EnvSpec.from_json(env.unwrapped.spec.to_json()))

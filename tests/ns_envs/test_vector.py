@@ -17,6 +17,7 @@ TABULAR = "ns_envs/Tabular-v0"
 TASKS = {
     "continuing": {},
     "coins": {"reward_noise": "bernoulli"},
+    "costs": {"cost": np.random.default_rng(1).random((3, 4, 2)), "cost_limit": ns_envs.Ramp(0.55, 0.7)},
     "episodic": {"episode_length": 3, "terminal": [3]},
     "rewinding": {"always_rewinds": True, "terminal": [3]},
 }

@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from ns_envs import checks
 from ns_envs.families.kit import formulas
 from ns_envs.families.kit.description import Description, Mix, Values, level_features
 from ns_envs.model import inputs
@@ -36,6 +37,7 @@ class Logic:
         events: The chance of each outside event, as a number or a formula of the parameters.
         step: From a state, an action and an event, the next state and the reward.
         start: The start state; by default the first.
+        cost, cost_limit: From a state and an action, a cost from 0 to 1; and the default limit on its mean.
     """
 
     states: Iterable[Hashable]
@@ -43,6 +45,8 @@ class Logic:
     events: Mapping[Any, Any]
     step: Callable[[Any, Any, Any], tuple[Any, Any]]
     start: Hashable = None
+    cost: Callable[[Any, Any], float] | None = None
+    cost_limit: Any = None
 
 
 def tabulate(logic: Logic, name: str, ranges: Mapping[str, tuple[float, float]]) -> Description:
@@ -74,10 +78,22 @@ def tabulate(logic: Logic, name: str, ranges: Mapping[str, tuple[float, float]])
             "start": 0 if logic.start is None else states[logic.start],
             "layout": {"actions": [str(action) for action in actions]},
             **_geometry(list(states)),
+            **_constraint(logic, states, actions),
         },
         reward_unit=unit,
         pieces=PIECES,
     )
+
+
+def _constraint(logic: Logic, states: Any, actions: Any) -> dict[str, Any]:
+    if logic.cost is None and logic.cost_limit is None:
+        return {}
+    if not callable(logic.cost) or logic.cost_limit is None:
+        raise ValueError("Give Logic both cost=, a function of a state and an action, and cost_limit=.")
+    cost = [
+        [checks.number(f"cost({s!r}, {a!r})", 1 * logic.cost(s, a), 0, 1) for a in actions] for s in states
+    ]
+    return {"cost": np.array(cost), "cost_limit": logic.cost_limit}
 
 
 def _numbered(name: str, values: Any) -> dict[Any, int]:

@@ -32,6 +32,8 @@ class Numbering(NamedTuple):
         vectors: dict[str, Any] = {
             name: options[name][self.states] for name in ("coordinates", "features") if name in options
         }
+        if "cost" in options:
+            vectors["cost"] = options["cost"][np.ix_(self.states, self.actions)]
         start = int(np.argmax(self.states == options.get("start", 0)))
         return {**options, **vectors, "start": start, "layout": layout}
 
