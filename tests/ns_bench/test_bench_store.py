@@ -110,9 +110,8 @@ def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
 def pair(env="e", agent="a", seeds=(0,), command="", per_task=False):
     """A label is a name's first letter, so "a" and "a2" are two meanings of one label."""
     agent = {"label": agent[0], "digest": agent, "per_task": per_task}
-    return manifest.Pair(
-        {"label": env[0], "meaning": env}, agent, {i: (env + str(agent), env) for i in seeds}, [command]
-    )
+    task = {"label": env[0], "meaning": env, "group": None}
+    return manifest.Pair(task, agent, {i: (env + str(agent), env) for i in seeds}, [command])
 
 
 def merge(old, new):
