@@ -11,6 +11,7 @@ import pandas as pd
 
 from ns_envs import checks
 from ns_envs.traces.cells import Column, is_number, numbers
+from ns_envs.traces.packed import refuse_packed
 from ns_envs.traces.table import filled_rows, from_memory, key, position, read_csv
 from ns_envs.traces.times import binned, read_times, spaced
 
@@ -35,9 +36,9 @@ def read_trace(trace: Any, options: dict[str, Any]) -> tuple[np.ndarray, str]:
     else:
         source, table, separator = type(trace).__name__, from_memory(trace, [*time, *where]), ","
 
-    # An empty row is a missing period if it is all of a lone column, or has a date as its label.
-    lone = table.shape[1] == 1 or isinstance(table.index, pd.DatetimeIndex | pd.PeriodIndex)
-    rows = np.ones(len(table), bool) if lone and not time else filled_rows(table)
+    # Without times, an empty row is a missing period, unless it may be layout in a file of several columns.
+    layout = table.shape[1] > 1 and isinstance(trace, str | os.PathLike)
+    rows = filled_rows(table) if layout or time else np.ones(len(table), bool)
     kept = _kept(table, rows, where)
     keys = [position(table, name) for name in [*time, *map(str, where)]]
     others = [i for i in range(table.shape[1]) if i not in keys]
@@ -53,6 +54,8 @@ def read_trace(trace: Any, options: dict[str, Any]) -> tuple[np.ndarray, str]:
     bins, spacing = np.arange(len(values)), "in row order"
     if clock:
         times = read_times(options.get("date_format"), *clock)
+        if not options.get("date_format") and not times.finest:
+            refuse_packed(times.dates, times.local, period, only_order=gaps == "skip" and period is None)
         bins, spacing = spaced(times, gaps, repeats) if period is None else binned(times, period)
     series, filled = _merged(values, bins, cells, (clock or [cells])[0], gaps, repeats)
     used = f"{np.isfinite(values).sum():,} of {rows.sum():,} rows {verb}"

@@ -47,7 +47,7 @@ class Times(NamedTuple):
 
 def read_times(date_format: str | None, dates: Column, hours: Column | None = None) -> Times:
     counted = not date_format and np.isfinite(number(dates.texts[dates.codes[0]]))
-    if counted and dates.each(lambda text: not _PACKED.fullmatch(text)).mean() >= 0.5:
+    if date_format == "number" or (counted and dates.each(lambda x: not _PACKED.fullmatch(x)).mean() >= 0.5):
         dates.refuse(~np.isfinite(counts := dates.each(number)), "which is not a number, as the first is")
         dates.refuse(hours, "which is not a date, so it can have no hour. Join the two columns")
         return Times(dates, counts, 0, "")
@@ -56,7 +56,10 @@ def read_times(date_format: str | None, dates: Column, hours: Column | None = No
         dates.refuse(re.search(r"(%\w).*\1", date_format), "but date_format= has a part twice. Correct it")
         offset = np.where("%z" in date_format, offset, np.nan)
         way = date_format.replace("%Z", "GMT" if "GMT" in dates.texts[0] else "UTC")  # others are ambiguous
-        readings = {way: _parse(dates.texts, way) + np.nan_to_num(offset)}
+        texts = dates.texts
+        if re.fullmatch("(%[ymdHMS])+", way):  # kept as a number, 0130 loses a zero and would read as 13:00
+            texts = [text.removesuffix(".0").zfill(len(way)) if text else "" for text in texts]
+        readings = {way: _parse(texts, way) + np.nan_to_num(offset)}
     else:
         codes, days = pd.factorize(days)
         weekly = any(re.fullmatch(r"\d{4}(1[3-9]|[2-5]\d)", day) for day in days)

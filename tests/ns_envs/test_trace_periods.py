@@ -191,3 +191,52 @@ assert "pandas" not in sys.modules
 ns_envs.load_trace([1, 2])"""
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
     assert result.stderr == "list: 2 of 2 rows of 'values' used, 2 periods in row order, 0% filled.\n"
+
+
+@pytest.mark.parametrize("options", [{"period": 1}, {"repeats": "sum"}, {"gaps": "zero"}])
+@pytest.mark.parametrize(
+    "times",
+    [
+        *([20233, 20234, 20241], [233, 234, 241], [2023.3, 2023.4, 2024.1], [32023, 42023, 12024]),
+        *([2311, 2312, 2401], [202311, 202312, 20241, 20242, 20243], [112023, 122023, 12024]),
+        *([2351, 2352, 2401], [2023.51, 2023.52, 2024.1], [2023526, 2023527, 2024011]),
+        *(
+            [130, 131, 201],
+            [2023364, 2023365, 2024001],
+            [23364, 23365, 24001],
+            [24013122, 24013123, 24020100],
+        ),
+        *([958, 959, 1000], ["0058", "0059", "0100"], [95958, 95959, 100000], ["9.58", "9.59", "10.00"]),
+    ],
+)
+def test_no_period_is_invented_where_a_packed_digit_carries(times, options):
+    frame = pd.DataFrame({"t": times, "v": range(1, len(times) + 1)})
+    with pytest.raises(ValueError, match="date_format="):
+        load_trace(frame, "v", "t", **options)
+
+
+def test_packed_times_are_read_as_date_format_says():
+    for times in ([900, 950, 1005, 1130, 1230, 1330], ["0900", "0950", "1005", "1130", "1230", "1330"]):
+        with pytest.raises(ValueError, match="clock time"):
+            counts(times, 60)
+        assert counts(times, "1h", date_format="%H%M") == [2, 1, 1, 1, 1]
+        assert counts(times, 60, date_format="number") == [2, 1, 0, 1, 0, 1, 0, 1]
+    assert counts([45, 130, 215], "1h", date_format="%H%M") == [1, 1, 1]
+    with pytest.raises(ValueError, match="clock time"):
+        counts([900, 1000, 1100], 60)
+
+
+def test_numbers_that_read_one_way_only_need_no_date_format():
+    assert counts([100, 150, 200, 250], 100) == [2, 2]
+    assert counts([105, 170, 310], 100) == [2, 0, 1]
+    assert counts([1, 2, 14, 130], 100) == [3, 1]
+    frame = pd.DataFrame({"t": [100, 200, 400], "q": [20241, 20233, 20234], "v": [1, 2, 3]})
+    assert load_trace(frame, "v", "t", gaps="zero").tolist() == [1, 2, 0, 3]
+    assert load_trace(frame, "v", "q", gaps="skip").tolist() == [2, 3, 1]
+
+
+def test_an_empty_row_of_a_frame_is_a_missing_period():
+    frame = pd.DataFrame({"v": [10, None, None, 40], "w": [1, None, None, 2]})
+    assert load_trace(frame, "v", gaps="zero").tolist() == [10, 0, 0, 40]
+    with pytest.raises(ValueError, match="2 of 4 values are missing"):
+        load_trace(frame, "v")
