@@ -15,6 +15,7 @@ import pandas as pd
 from ns_bench.execution.jobs import Job, Outcome
 from ns_bench.execution.pool import open_pool
 from ns_bench.experiment.description import Description, Experiment, Seeds, read
+from ns_bench.experiment.inputs import Inputs
 from ns_bench.experiment.plan import Plan
 from ns_bench.output import terminal
 from ns_bench.output.reporting import check_folder, write_report
@@ -68,12 +69,16 @@ def execute(
 ) -> Results:
     check_folder(folder)
     plan = Plan(experiment.horizon)
-    pairs = plan.pairs(experiment, command)
+    planned = plan.pairs(experiment, command)
     store = Store(folder / "store")
-    plan.validate(plan.jobs(pairs, folder, store.records))
+    inputs = Inputs(folder, store.records)
+    plan.validate(plan.jobs(inputs.keyed(planned), folder, store.records))
     with contextlib.closing(open_pool(plan.context(timeout), workers, scheduler)) as pool, locked(folder):
         store.refresh()  # A command that held the lock may have done some of the jobs.
-        everything, left_out = manifest.merge([] if replace else manifest.read(folder), pairs, plan.task_key)
+        pairs, earlier = inputs.keyed(planned), [] if replace else manifest.read(folder)
+        everything, left_out = manifest.merge(
+            earlier, pairs, lambda label, seed: inputs.key(plan.task_key(label, seed) or ""), inputs.changed
+        )
         manifest.write(folder, everything)
         jobs = plan.jobs(pairs, folder, store.records)
         terminal.announce(Results.of(folder, everything, store), pairs, jobs, left_out, plan.prints.doubts)
@@ -93,7 +98,9 @@ def keep(folder: Path, store: Store, job: Job, outcome: Outcome) -> None:
         failure.parent.mkdir(exist_ok=True)
         write_atomically(failure, f"{job.title}\n{outcome}")
     else:
-        store.add(job.key, outcome._replace(settings=json.dumps(job.settings)))
+        if opened := json.loads(outcome.settings):
+            opened["out"] = str(folder.resolve())
+        store.add(job.key, outcome._replace(settings=json.dumps(job.settings | opened)))
         failure.unlink(missing_ok=True)
 
 

@@ -21,6 +21,7 @@ from ns_agents.core.traits import is_sb3
 from ns_bench.execution.pool import open_pool
 from ns_bench.experiment import catalogue
 from ns_bench.experiment.description import Description, Entry, Experiment, listed, read
+from ns_bench.experiment.inputs import Inputs
 from ns_bench.experiment.plan import Plan
 from ns_bench.output import tables, terminal
 from ns_bench.results import stats
@@ -106,7 +107,8 @@ def tune(
         store = Store(folder / "store")
         for number in terminal.progress(range(trials), trials, "Trials", pool.running):
             asked = [(search, search.study.ask(search.space)) for search in searches]
-            pairs = [search.pairs(plan, trial.params) for search, trial in asked]
+            inputs = Inputs(folder, store.records)
+            pairs = [inputs.keyed(search.pairs(plan, trial.params)) for search, trial in asked]
             for job, outcome in pool.do(
                 plan.jobs([p for some in pairs for p in some], folder, store.records)
             ):

@@ -1,9 +1,11 @@
 """A stored run is reused only if nothing that decides it has changed."""
 
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 import pytest
 
@@ -77,8 +79,20 @@ def test_each_seed_has_one_model_or_the_task_is_refused(run):
     [
         ("", "np.loadtxt(self.params['path'])", {"path": "policy.txt"}, "policy.txt"),
         ("", "np.loadtxt(self.params['in']['dir'] + '/a')", {"in": {"dir": "saved"}}, "saved/a"),
-        ("", "np.loadtxt('policy.txt')", {}, "policy.txt"),
+        ("import pyarrow", "float(pyarrow.OSFile('policy.txt').read())", {}, "policy.txt"),  # opened in C
         ("", "np.loadtxt(f'saved/policy_{0 * state}.txt')", {}, "saved/policy_0.txt"),
+        (
+            "from pathlib import Path",
+            "np.loadtxt(Path(__file__).parent / 'saved' / 'a')",
+            {},
+            "saved/a",
+        ),
+        (
+            "import importlib as i\nload = getattr(i, 'imp' + 'ort_module')",
+            "load('.'.join(['saved', 'far'])).A",
+            {},
+            "saved/far.py",
+        ),
         ("A = np.loadtxt('poli' + 'cy'.lower() + '.txt')", "A", {}, "policy.txt"),
         ("def late():\n    from saved import late\n    return late.A", "late()", {}, "saved/late.py"),
     ],
@@ -94,6 +108,74 @@ def test_a_file_that_the_agent_reads_is_part_of_its_key(run, capsys, top, action
         del sys.modules["player"]
     assert regrets == pytest.approx([0, 100, 100], abs=1e-5)
     assert capsys.readouterr().err.count("1 already stored") == 1
+
+
+def test_only_the_runs_that_opened_a_changed_file_are_done_again(run, home, monkeypatch, capsys):
+    player = PLAYER.format(top="from pathlib import Path", action="self.params")
+    reading = "= (Path(__file__).parent / f'seed{seed}' / 'arm').read_text()"
+    Path("player.py").write_text(player.replace("= params", reading))
+
+    def regrets(seeds=2, **arms):
+        for name, arm in arms.items():
+            Path(name).mkdir(exist_ok=True)
+            Path(name, "arm").write_text(arm)
+        capsys.readouterr()
+        run("Fixed", "player:Agent", seeds=seeds)
+        return list(ns_bench.load()["regret"].round()), int(capsys.readouterr().err.split()[2])
+
+    assert regrets(seed0="0", seed1="0") == ([0, 0], 0)
+    assert regrets(seed1="1") == ([0, 100], 1)
+    assert regrets(seeds=1, seed1="0") == ([0], 1)  # no row mixes two meanings
+    assert regrets() == ([0, 0], 2)
+
+    for place, move, arms, expected in [
+        ("home-moved", shutil.move, {}, ([0, 0], 2)),
+        ("home-copied", shutil.copytree, {"seed0": "1"}, ([100, 0], 1)),
+    ]:
+        monkeypatch.chdir(move(Path.cwd(), home.with_name(place)))
+        del sys.modules["player"], sys.modules["tasks"]
+        for name in [name for name in gym.registry if name.startswith("lab/")]:
+            del gym.registry[name]
+        assert regrets(**arms) == expected
+    shutil.rmtree("seed1")
+    assert regrets(seeds=1) == ([100, 0], 1)  # a file that is only absent costs no result
+
+
+def test_data_that_a_late_import_reads_counts_for_every_run(run):
+    Path("helper.py").write_text("import os\nwith open(os.path.join('a', 'b')) as f:\n    A = f.read()")
+    Path("player.py").write_text(
+        PLAYER.format(top="def late():\n    import helper\n    return helper.A", action="late()")
+    )
+    Path("a").mkdir()
+    for arm in (0, 1):
+        Path("a", "b").write_text(str(arm))
+        assert list(run("Fixed", "player:Agent", seeds=2)["regret"].round()) == [100 * arm] * 2
+
+
+SIMULATOR = """
+class Sim(gym.Env):
+    observation_space = action_space = gym.spaces.Discrete(2)
+
+    def reset(self, seed=None, options=None):
+        import glob
+        super().reset(seed=seed)
+        self.price = float(np.loadtxt(max(glob.glob("prices/*"))))
+        return 0, {}
+
+    def step(self, action):
+        return 0, self.price, False, False, {}
+
+gym.register("lab/Sim-v0", Sim)
+"""
+
+
+def test_a_simulator_follows_the_files_that_it_finds_and_opens(run):
+    Path("tasks.py").write_text(TASKS + SIMULATOR)
+    Path("prices").mkdir()
+    for name, price, agents in [("a", 1, ["random", "mine:Coin"]), ("a", 2, "random"), ("b", 3, "random")]:
+        Path("prices", name).write_text(str(price))
+        run("Sim", agents)
+        assert set(ns_bench.load()["reward"]) == {price}
 
 
 def test_an_environment_variable_that_the_agent_reads_is_part_of_its_key(run, monkeypatch):

@@ -7,6 +7,7 @@ import gc
 import importlib.abc
 import importlib.machinery
 import importlib.util
+import json
 import logging
 import pickle
 import sys
@@ -23,6 +24,7 @@ import ns_agents
 from ns_agents.core.agent import model_of
 from ns_bench.execution import measure
 from ns_bench.execution.jobs import Context, Job, Record
+from ns_bench.execution.opened import Watcher
 from ns_bench.experiment import catalogue
 from ns_bench.experiment.code import OWN_PACKAGES, ModuleText
 from ns_bench.experiment.fingerprints import Reader, model_digest
@@ -35,6 +37,7 @@ class Lab:
         self._context = context
         self._envs: OrderedDict[str, gym.Env] = OrderedDict()
         self._met_a_class = False
+        self._watcher = Watcher(context.modules)
         sys.path[:0] = [folder for folder in context.path if folder not in sys.path]
         sys.meta_path.insert(0, Replay(context.modules))
         logging.getLogger("ns_envs").setLevel(logging.ERROR)  # the command has said what was read
@@ -44,26 +47,40 @@ class Lab:
         """The record of a pickled job. `started` is called once only the agent's own work is left."""
         if self._met_a_class:  # cloudpickle would reuse a script's class, as the last run left it
             gc.collect()
+        self._watcher.begin()
         job: Job = pickle.loads(message)
         self._met_a_class = isinstance(job.agent, type)
         if job.task.module:
             importlib.import_module(job.task.module)
         home = {_load(job.agent)} if job.agent is not None else set()  # it may be installed
         watched = {n for n in {*self._context.modules, *home} if _top(n) not in (*OWN_PACKAGES, "__main__")}
-        before = _state_of(watched)
+        before, self._watcher.renewable = _state_of(watched), watched
         try:
             env = self._env_for(job)
             if job.agent is None:
-                return measure.references(job, env)
+                return self._with_files(job, measure.references(job, env))
             if job.folder:
+                self._watcher.made.add(Path(job.folder))
                 _make_empty(Path(job.folder))
             started()
-            return measure.play(job, env)
+            return self._with_files(job, measure.play(job, env))
         finally:
-            if _state_of(watched) != before:  # as when a module holds a generator: import them afresh
+            # Import them afresh if one holds a generator, say, or data that the next job must open too.
+            if self._watcher.read_on_import or _state_of(watched) != before:
+                self._watcher.read_on_import = False
                 tops = set(map(_top, watched))
                 for name in [name for name in sys.modules if _top(name) in tops]:
                     del sys.modules[name]
+
+    def _with_files(self, job: Job, record: Record) -> Record:
+        opened = self._watcher.read
+        if job.agent is None:
+            opened = {"task": opened["task"] | opened["agent"]}
+        elif not catalogue.is_built_in(job.agent) or job.wrappers or job.task.spec.namespace != "ns_envs":
+            opened["agent"] |= self._watcher.lasting
+        if not any(opened.values()):
+            return record
+        return record._replace(settings=json.dumps({"opened": opened, "cwd": str(self._watcher.home)}))
 
     def _env_for(self, job: Job) -> gym.Env:
         env = self._envs.pop(job.task_key, None)
@@ -76,6 +93,7 @@ class Lab:
                 )
         if not (mdp := model_of(env)):
             return env
+        self._watcher.read["task"].clear()  # the key holds the model that was built from them
         self._envs[job.task_key] = env
         while len(self._envs) > self._context.kept_mdps:
             self._envs.popitem(last=False)

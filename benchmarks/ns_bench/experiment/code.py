@@ -1,5 +1,6 @@
 """The source files behind a result, hashed whole for its key. The user's are also sent to the workers."""
 
+import contextlib
 import hashlib
 import importlib.metadata
 import json
@@ -27,6 +28,23 @@ def digest(value: Any) -> str:
     """A fingerprint of bytes or of JSON data."""
     data = value if isinstance(value, bytes) else json.dumps(value, sort_keys=True).encode()
     return hashlib.sha256(data).hexdigest()[:32]
+
+
+def content_digest(path: Path) -> str | None:
+    """The fingerprint of a file, or of the names in a folder; None if neither can be read."""
+    with contextlib.suppress(OSError):
+        if path.is_dir():
+            return digest(sorted(entry.name for entry in path.iterdir() if entry.name != "__pycache__"))
+        if path.is_file():
+            status = path.stat()
+            return _file_digest(path, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    return None
+
+
+@cache
+def _file_digest(path: Path, *version: int) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 @cache

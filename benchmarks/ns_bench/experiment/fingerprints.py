@@ -4,7 +4,6 @@ import contextlib
 import functools
 import hashlib
 import os
-import re
 import sys
 import types
 import uuid
@@ -16,13 +15,10 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec
 from numba.extending import is_jitted
 
-from ns_bench.experiment.code import Code, digest, is_users
+from ns_bench.experiment.code import Code, content_digest, digest, is_users
 from ns_envs.model.task import TaskModel
 
 NOT_CONTENT = ("source", "cache", "layout", "note")  # attributes of a model
-_PIECE = re.compile(
-    r"(?:[_/-]\S*|\S*[{%*]\S*)?(\.[a-zA-Z]\w*)"
-)  # the end of a file's name, or a pattern for one
 SAMPLED_TIMES = 64  # at which its named parameters are read
 
 
@@ -125,7 +121,6 @@ class Fingerprints:
     def __init__(self) -> None:
         self.code = Code()
         self.doubts: dict[str, str] = {}  # what could not be fingerprinted, and why
-        self._files: dict[Path, str] = {}
 
     def of(self, value: Any, models: dict[int, str] | None = None) -> str:
         """The fingerprint of a value, of the code behind it, and of the files and variables it names."""
@@ -137,7 +132,10 @@ class Fingerprints:
         homes = {
             Path(file).parent for name in users if (file := getattr(sys.modules[name], "__file__", None))
         }
-        data = {self._file(path) for home in {Path.cwd(), *homes} for path in _data_files(home, reader.texts)}
+        # A library in C opens files unseen by the workers, so those that are named whole count here.
+        named = (home / text for home in {Path.cwd(), *homes} for text in reader.texts)
+        files = [path for path in filter(os.path.isfile, named) if path.suffix not in (".py", ".pyc")]
+        data = {str(content_digest(path)) for path in files}
         variables = {name: os.environ[name] for name in reader.texts & os.environ.keys() if name.isupper()}
         releases = {top: str(vars(sys.modules.get(top, sys)).get("__version__")) for top in libraries}
         return digest([reader.digest, list(map(self.code.module, users)), releases, sorted(data), variables])
@@ -152,7 +150,7 @@ class Fingerprints:
                 for item in named:
                     files = sorted(filter(Path.is_file, item.rglob("*")))  # too many, maybe, to read them all
                     found += [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
-                    found += [self._file(item)] if item.is_file() else []
+                    found += [content_digest(item)] if item.is_file() else []
         return digest(found)
 
     def plain(self, value: Any) -> Any:
@@ -166,18 +164,3 @@ class Fingerprints:
         if isinstance(value, dict):
             return {str(name): self.plain(item) for name, item in value.items()}
         return f"<{getattr(value, '__name__', type(value).__name__)} {self.of(value)}>"
-
-    def _file(self, path: Path) -> str:
-        if path not in self._files:
-            with path.open("rb") as file:
-                self._files[path] = hashlib.file_digest(file, "sha256").hexdigest()
-        return self._files[path]
-
-
-def _data_files(home: Path, texts: set[str]) -> list[Path]:
-    """The files that some texts name, or could name once pieces such as "saved/" and ".npy" are joined."""
-    paths = [home / text for text in texts]
-    if suffixes := {match[1] for text in texts if (match := _PIECE.fullmatch(text))}:
-        folders = {home, *filter(os.path.isdir, [*paths, *(path.parent for path in paths)])}
-        paths += [path for folder in folders for suffix in suffixes for path in folder.glob(f"*{suffix}")]
-    return [path for path in filter(os.path.isfile, paths) if path.suffix not in (".py", ".pyc")]

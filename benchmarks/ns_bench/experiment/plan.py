@@ -117,8 +117,8 @@ class Plan:
     def _job(self, pair: Pair, seed: int, key: str, folder: Path) -> Job:
         built = self._built[pair.env["label"], seed]
         settings: dict[str, Any] = {"env": pair.env, "seed": seed, "versions": versions(CORE)}
-        if key == built.key:
-            return Job(key, key, built.task, built.model, seed, settings)
+        if key == pair.keys[seed][1]:
+            return Job(key, built.key, built.task, built.model, seed, settings)
         agent = self._agents[pair.agent["digest"]]
         settings |= {"agent": pair.agent, "versions": self._class(agent.target)["versions"]}
         own = None

@@ -51,11 +51,15 @@ def write(folder: Path, pairs: list[Pair]) -> None:
 
 
 def merge(
-    old: list[Pair], new: list[Pair], task_key: Callable[[str, int], str | None]
+    old: list[Pair],
+    new: list[Pair],
+    task_key: Callable[[str, int], str | None],
+    changed: Callable[[str, str], bool],
 ) -> tuple[list[Pair], int]:
     """Both lists, and the number of old runs left out because a label of theirs now means something else.
 
-    `task_key` gives the key that a task of `new` has for any seed.
+    `task_key` gives the key that a task of `new` has for any seed. `changed` says of a run's key whether a
+    file that its "task" or its "agent" opened is different now.
     """
     envs = {pair.env["label"]: pair.env for pair in new}
     # An agent given for some tasks only, as per-task tuning writes it, says nothing of the others.
@@ -69,6 +73,8 @@ def merge(
             keys = {}
         elif env in envs and not _same_released_task(pair.env, envs[env]):
             keys = {seed: both for seed, both in keys.items() if both[1] == task_key(env, seed)}
+        for reader in ["task"] * (env in envs) + ["agent"] * bool(now or agent in agents):
+            keys = {seed: both for seed, both in keys.items() if not changed(both[0], reader)}
         if env in envs:  # A task is in one group, the one last given, for every agent.
             pair = replace(pair, env=pair.env | {"group": envs[env].get("group")})
         left_out += len(pair.keys) - len(keys)
@@ -80,7 +86,7 @@ def merge(
 def _joined(old: Pair, new: Pair) -> Pair:
     """The seeds of both, and the commands that it takes to make them."""
     if new.keys.keys() <= old.keys.keys():
-        return replace(new, keys=old.keys, commands=old.commands)
+        return replace(new, keys=old.keys | new.keys, commands=old.commands)
     if old.keys.keys() < new.keys.keys():
         return new
     return replace(
