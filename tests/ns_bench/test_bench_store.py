@@ -116,7 +116,7 @@ def pair(env="e", agent="a", seeds=(0,), command="", per_task=False):
 
 def merge(old, new):
     meanings = {p.env["label"]: p.env["meaning"] for p in new}
-    return manifest.merge(old, new, lambda label, seed: meanings[label])
+    return manifest.merge(old, new, lambda label, seed: meanings[label], lambda key, reader: False)
 
 
 def test_parts_of_an_experiment_add_up():
