@@ -1,7 +1,8 @@
 """Our windowed, continuing form of OptCMDP with bonuses (Efroni, Mannor and Pirotta, 2020; unverified).
 
 It plays the constrained optimum of a model estimated from the last `window` steps, in which a pair seen n
-times has `bonus` / sqrt(n) added to its reward. An unseen pair has reward 1, cost 0 and a uniform row. It
+times has `bonus` / sqrt(n) added to its reward. An unseen pair has reward 1 and cost 0. It leads to a hub,
+an extra state that pays the same and leads anywhere: uniform rows would make the model dense and slow. It
 plans again when a pair has had max(n, 4) new visits, or after 500 steps.
 
 An estimate can trap it in two ways. If none of its policies keeps the limit, it is wrong, and the old policy
@@ -89,21 +90,25 @@ def _tally(memory: CMDPMemory, step: Any, sign: int) -> None:
 
 @kernel
 def _plan(memory: CMDPMemory, here: int, cost_limit: float) -> None:
-    estimate, (n_states, n_actions), entry = memory.estimate, memory.pairs.shape, 0
-    for state in range(n_states):
+    estimate, (hub, n_actions) = memory.estimate, memory.pairs.shape
+    estimate.terms[0], estimate.terms[1], entry = 1.0, cost_limit, hub  # the hub's row comes first
+    for state in range(hub):
         for action in range(n_actions):
-            pair = memory.pairs[state, action]
+            pair, moves = memory.pairs[state, action], memory.moves[state, action]
             n = pair.visits
             pair.allowance = n if n > FEWEST_VISITS else FEWEST_VISITS
-            estimate.terms[0, state, action] = pair.reward / n + memory.bonus / math.sqrt(n) if n else 1.0
-            estimate.terms[1, state, action] = cost_limit - (pair.cost / n if n else 0.0)
-            for target in range(n_states):
-                seen = memory.moves[state, action, target] / n if n else 1 / n_states
-                if seen or target == here:
+            estimate.successor[entry], estimate.probability[entry] = here, RETURN_CHANCE
+            estimate.successor[entry + 1], estimate.probability[entry + 1] = hub, 1 - RETURN_CHANCE
+            entry += 1 if n else 2
+            if n:
+                estimate.terms[0, state, action] = pair.reward / n + memory.bonus / math.sqrt(n)
+                estimate.terms[1, state, action] -= pair.cost / n
+            for target in range(hub if n else 0):
+                if moves[target]:
                     estimate.successor[entry] = target
-                    estimate.probability[entry] = seen + RETURN_CHANCE * ((target == here) - seen)
+                    estimate.probability[entry] = (1 - RETURN_CHANCE) * moves[target] / n
                     entry += 1
-            estimate.first_entry[state * n_actions + action + 1] = entry
+            estimate.first_entry[estimate.row_of[state, action] + 1] = entry
     frame = LaneFrames(np.zeros(1, np.int32), np.arange(2).astype(np.int32), np.ones((3, LANES)))
     status, plan = memory.status[0], memory.plan
     status.planned = settle(estimate, frame, memory.search) > 0
@@ -111,6 +116,17 @@ def _plan(memory: CMDPMemory, here: int, cost_limit: float) -> None:
         write_mix(memory.search, np.int64(0), plan, np.int64(0))
         if plan.overlap[0] < LEAST_OVERLAP:
             plan.chance[:] = uniform(status) < plan.share[0]
+
+
+def _blank_estimate(n_states: int, n_actions: int) -> Tables:
+    """The hub's uniform row, and then room for a full row of each pair."""
+    row_of = np.append(1 + np.arange(n_states * n_actions), [0] * n_actions).reshape(-1, n_actions)
+    lengths = np.append(n_states, np.full(n_states * n_actions, n_states + 1))
+    check_size(lengths.sum())
+    successor, terms = np.arange(lengths.sum()) % n_states, np.zeros((2, *row_of.shape))
+    return make_tables(
+        row_of, successor, np.repeat(1 / lengths, lengths), terms=terms, row_lengths=lengths[None]
+    )
 
 
 class SWOptCMDP(CompiledAgent):
@@ -122,18 +138,16 @@ class SWOptCMDP(CompiledAgent):
     constrained = True
     scales_rewards = True
     kernels = compile_agent(act, observe)
-    tunable = {"window": Tunable(4900, 500, 30_000, whole=True), "bonus": Tunable(0.0032, 0.003, 1)}
+    tunable = {"window": Tunable(4900, 500, 30_000, whole=True), "bonus": Tunable(0.0032, 0.001, 1)}
 
     def __init__(self, env: gym.Env, seed: int = 0, **common: Any) -> None:
         super().__init__(env, seed, **common)
         n, shape = self.n_states, (self.n_states, self.n_actions)
         window = checks.integer("window", self.constants["window"], 1, 10**8)
-        check_size(n * n * self.n_actions)
-        rows = np.arange(n * self.n_actions).reshape(shape)
-        estimate = make_tables(
-            rows, np.zeros((1, rows.size, n), np.int32), 1 / n, terms=np.zeros((2, *shape))
+        estimate, size = _blank_estimate(*shape), n + 1
+        search = new_search(
+            estimate, Ordering(np.arange(size), size**2, size**3), n, n_numbers=3, reward_terms=1
         )
-        search = new_search(estimate, Ordering(np.arange(n), n * n, n**3), 0, n_numbers=3, reward_terms=1)
         search.unit[:] = LOOSENESS
         status = scalars(rng=np.uint64, count=int, due=int, planned=bool)
         status["rng"] = stream_from(self.generator)
@@ -144,7 +158,7 @@ class SWOptCMDP(CompiledAgent):
             np.zeros((*shape, n), np.int32),
             estimate,
             search,
-            new_mixes(1, n),
+            new_mixes(1, size),
             status,
         )
 
@@ -152,4 +166,4 @@ class SWOptCMDP(CompiledAgent):
         if not self.memory.status["planned"][0]:
             return np.full((self.n_states, self.n_actions), 1 / self.n_actions)
         plan = self.memory.plan
-        return mixed_policy(plan.thrifty[0], plan.lavish[0], plan.chance[0], self.n_actions)
+        return mixed_policy(plan.thrifty[0], plan.lavish[0], plan.chance[0], self.n_actions)[:-1]
