@@ -1,6 +1,7 @@
 """Tasks with a cost limit: J*_t beside a linear program, and the learners on the compiled loop."""
 
 import functools
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
@@ -12,7 +13,7 @@ from timing.solving import SAMPLED_TIMES, linear_program
 from timing.stopwatch import Setup
 from timing.tasks import HORIZON, model
 
-TASKS = [("Queue", {}), ("Inventory", {}), ("GridWorld", {}), ("Queue", {"buffer": 99})]
+TASKS: list[Any] = [("Queue", {}), ("Inventory", {}), ("GridWorld", {}), ("Queue", {"buffer": 99})]
 
 
 def constrained(setup: Setup) -> Section:

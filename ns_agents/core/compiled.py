@@ -256,7 +256,7 @@ def _charges(costs: Any, frame: int, state: int, action: int) -> tuple[float, ..
     return () if costs is None else (cost_of(costs, frame, state, action), costs.limit[frame])
 
 
-@overload(_charges, jit_options={"forceinline": True, "_nrt": False})
+@overload(_charges, jit_options={"forceinline": True, "_nrt": False})  # type: ignore[typeddict-unknown-key]
 def _compiled_charges(costs, frame, state, action):  # type: ignore[no-untyped-def]
     if isinstance(costs, numba.types.NoneType):
         return lambda costs, frame, state, action: ()

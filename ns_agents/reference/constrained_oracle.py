@@ -65,4 +65,5 @@ class ConstrainedOracle(Oracle):
     def policy(self) -> np.ndarray:
         self.prepare(now := self._now())
         _, _, first, pair_at, pairs, chance_at, chances = self.memory
-        return mixed_policy(*pairs[pair_at[now - first]].T, chances[chance_at[now - first]], self.n_actions)
+        thrifty, lavish = pairs[pair_at[now - first]].T
+        return mixed_policy(thrifty, lavish, chances[chance_at[now - first]], self.n_actions)

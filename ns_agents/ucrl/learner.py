@@ -212,6 +212,8 @@ class ModelBasedAgent(CompiledAgent):
         next_state: int,
         terminated: bool = False,
         truncated: bool = False,
+        cost: float | None = None,
+        cost_limit: float | None = None,
     ) -> None:
         super().observe(state, action, reward, next_state, terminated, truncated)
         if self._memory.learner.now.item(0)[0] >= self._next_upkeep:
