@@ -74,7 +74,12 @@ def new_search(tables: Tables, ordering: Ordering, start: int, n_numbers: int, r
         reward_terms,
         np.zeros((3, n_states), np.int64),
         np.zeros((3, len(ordering.order), LANES)),
-        *(np.zeros(shape) for shape in [(3, LANES)] * 2 + [LANES] * 4),  # type: ignore[arg-type]
+        reward=np.zeros((3, LANES)),
+        excess=np.zeros((3, LANES)),
+        share=np.zeros(LANES),
+        price=np.zeros(LANES),
+        gain=np.zeros(LANES),
+        unit=np.zeros(LANES),
         priced=np.zeros((n_numbers, LANES)),
         h=np.zeros((n_states + 1, LANES)),
         advantage=np.zeros((n_states * n_actions, LANES)),
@@ -89,7 +94,7 @@ def new_search(tables: Tables, ordering: Ordering, start: int, n_numbers: int, r
 
 def new_mixes(n: int, width: int) -> Mixes:
     actions = np.zeros((2, n, width), np.int32)
-    return Mixes(*np.zeros((4, n)), *actions, np.zeros((n, width), np.float32))
+    return Mixes._make([*np.zeros((4, n)), *actions, np.zeros((n, width), np.float32)])
 
 
 def mixed_policy(thrifty: np.ndarray, lavish: np.ndarray, chance: np.ndarray, n_actions: int) -> np.ndarray:
