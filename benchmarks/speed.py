@@ -29,6 +29,7 @@ SECTIONS = {
     "large": "timing.solving",
     "control": "timing.control",
     "constrained": "timing.limits",
+    "performative": "timing.reacting",
     "horizon": "timing.scaling",
     "memory": "timing.scaling",
     "start": "timing.starting",

@@ -52,6 +52,12 @@ _COLLECTIONS = {  # agents that play only the tasks of one collection
         "triple-qa": "ns_agents.constrained.triple_qa:TripleQA",
         "sw-opt-cmdp": "ns_agents.constrained.sw_opt_cmdp:SWOptCMDP",
     },
+    "performative": {
+        "rr": "ns_agents.performative.retraining:RepeatedRetraining",
+        "drr": "ns_agents.performative.retraining:DelayedRetraining",
+        "mdrr": "ns_agents.performative.retraining:MixedRetraining",
+        "toll-search": "ns_agents.performative.toll_search:TollSearch",
+    },
 }
 _NAMES = {"tabular": list(AGENTS)} | {collection: list(own) for collection, own in _COLLECTIONS.items()}
 AGENTS |= {name: path for own in _COLLECTIONS.values() for name, path in own.items()}

@@ -8,6 +8,7 @@ from ns_envs.control.model import LinearQuadraticMDP
 from ns_envs.env import NonStationaryEnv
 from ns_envs.families.kit.logic import Logic
 from ns_envs.model.mdp import NonStationaryMDP
+from ns_envs.performative.model import PerformativeMDP
 from ns_envs.registration import env_ids, register_family
 from ns_envs.rendering import plot
 from ns_envs.schedules import (
@@ -41,6 +42,7 @@ __all__ = [
     "NonStationaryEnv",
     "NonStationaryMDP",
     "OrnsteinUhlenbeck",
+    "PerformativeMDP",
     "Ramp",
     "RandomWalk",
     "Schedule",

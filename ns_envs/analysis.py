@@ -7,7 +7,6 @@ the model frozen at that step. A run is what `ns_agents.run` returns.
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from ns_envs import checks
 from ns_envs.episodic import optimal_values
@@ -17,11 +16,12 @@ from ns_envs.model.mdp import NonStationaryMDP, check_tabular
 from ns_envs.model.sources import time_blocks
 from ns_envs.solvers import diameter as travel
 from ns_envs.solvers.average_reward import Snapshot
-from ns_envs.solvers.chains import Chain
 from ns_envs.solvers.induction import Induction
 from ns_envs.solvers.lanes import LANES
 from ns_envs.solvers.paths import path_of
 from ns_envs.solvers.propagation import propagate
+
+SETTLING_STEP, MOST_SETTLING_STEPS = 0.3, 1000
 
 
 class PolicyValue(NamedTuple):
@@ -40,10 +40,15 @@ class RegretSplit(NamedTuple):
     rest: np.ndarray
 
 
+class Settled(NamedTuple):
+    exposure: float
+    gain: float
+
+
 def evaluate_policy(mdp: NonStationaryMDP, policy: Any, t: int = 0) -> PolicyValue:
     """A policy's gain, bias, action values and stationary distribution."""
     snapshot, policy = _snapshot(mdp, t), _probabilities(mdp, policy)
-    chain, reward = _chain(snapshot, policy), (policy * snapshot.r).sum(axis=1)
+    chain, reward = snapshot.chain(policy), (policy * snapshot.r).sum(axis=1)
     gain, bias = chain.gain(reward), chain.bias(reward)
     q = snapshot.r - gain[:, None] + (snapshot.rows @ bias)[snapshot.row_of]
     return PolicyValue(gain, bias, q, chain.limit(mdp.start))
@@ -55,7 +60,7 @@ def mixing_rate(mdp: NonStationaryMDP, policy: Any, t: int = 0) -> float:
     It covers the states that the model can reach, and is 1 for a periodic or multichain policy.
     """
     snapshot, states = _snapshot(mdp, t), np.flatnonzero(mdp.reachable)
-    return _chain(snapshot.within(states), _probabilities(mdp, policy)[states]).mixing_rate()
+    return snapshot.within(states).chain(_probabilities(mdp, policy)[states]).mixing_rate()
 
 
 def diameter(mdp: NonStationaryMDP, t: int = 0) -> float:
@@ -138,7 +143,7 @@ def strong_violation(mdp: NonStationaryMDP, run: Any) -> np.ndarray:
         raise ValueError("The run needs checkpoints from t=0 on, as in run(..., checkpoints=100).")
     excess, states = [], run.states[np.searchsorted(run.times, run.checkpoints)]
     for t, policy, state in zip(run.checkpoints, run.policies, states, strict=True):
-        chain = _chain(_snapshot(mdp, t), _probabilities(mdp, policy))
+        chain = _snapshot(mdp, t).chain(_probabilities(mdp, policy))
         excess.append(chain.gain((policy * mdp.c(t)).sum(axis=1))[state] - mdp.cost_limit(t))
     return _held_sums(np.maximum(excess, 0), run, run.times)
 
@@ -156,16 +161,34 @@ def _held_sums(terms: np.ndarray, run: Any, times: np.ndarray) -> np.ndarray:
     return np.interp(times + 1, edges, np.append(0, np.cumsum(terms * np.diff(edges))))
 
 
+def settle(mdp: Any, policy: Any, x: float = 0, t: int = 0) -> Settled:
+    """Where a held policy brings a performative task to rest, from the exposure `x`, and its gain there."""
+    if not hasattr(mdp, "performative_optimum"):
+        raise ValueError(f"Settling needs a PerformativeMDP, not {mdp!r}. Use evaluate_policy on the others.")
+    policy, step, last = _probabilities(mdp.snapshot(x, t), policy), SETTLING_STEP, 0.0
+    for _ in range(MOST_SETTLING_STEPS):
+        snapshot = _snapshot(mdp.snapshot(x, t), 0)
+        occupancy = snapshot.chain(policy).limit(mdp.start)[:, None] * policy
+        pull = np.vdot(occupancy, mdp.impact) - x
+        if abs(pull) <= 1e-11:
+            return Settled(float(x), float(np.vdot(occupancy, snapshot.r)))
+        step /= 1 + (pull * last < 0)  # the exposure itself moves too slowly to overshoot
+        x, last = x + step * pull, pull
+    raise ArithmeticError(
+        f"The policy has not come to rest near exposure {x:.6g}, where its mean impact is {x + pull:.6g}."
+    )
+
+
+def stability_gap(mdp: Any, policy: Any, x: float = 0, t: int = 0) -> float:
+    """The optimal gain where a policy settles, less its own. It is 0 for a stable one."""
+    exposure, gain = settle(mdp, policy, x, t)
+    return max(float(optimal_plans(mdp.snapshot(exposure, t), [0]).gain[0]) - gain, 0.0)
+
+
 def _snapshot(mdp: NonStationaryMDP, t: int) -> Snapshot:
     check_tabular(mdp, "ns_envs.analysis")
     refuse_terminal_states(mdp)
     return Snapshot.of(mdp.block([checks.integer("t", t)]))
-
-
-def _chain(snapshot: Snapshot, policy: np.ndarray) -> Chain:
-    states, actions = np.nonzero(policy)
-    shares = (policy[states, actions], (states, snapshot.row_of[states, actions]))
-    return Chain(sparse.csr_array(shares, (len(policy), snapshot.rows.shape[0])) @ snapshot.rows)
 
 
 def _probabilities(mdp: NonStationaryMDP, policy: Any) -> np.ndarray:

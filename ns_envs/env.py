@@ -2,6 +2,7 @@
 
 import dataclasses
 import enum
+import functools
 import operator
 import os
 from collections.abc import Callable
@@ -12,7 +13,7 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
 from ns_envs import checks
-from ns_envs.kernels.jit import Box, Kernel, bind, kernel, packer
+from ns_envs.kernels.jit import Box, Kernel, bind, kernel, packer, specialise
 from ns_envs.kernels.rng import stream_from
 from ns_envs.kernels.sampling import CURSOR, NO_ACTION, restart, take_step
 from ns_envs.model.costs import charge
@@ -48,11 +49,14 @@ class ModelEnv(PlainSpec, gym.Env):
 
     metadata = {"render_modes": ["ansi", "rgb_array"], "render_fps": 8}
     step_kernel: ClassVar[Kernel] = None  # a `staticmethod`
+    cursor_type: ClassVar[np.dtype] = (
+        CURSOR  # another must have its fields too, and start with the same three
+    )
 
     def __init__(self, mdp: TaskModel, render_mode: str | None = None) -> None:
         self.mdp = mdp
         self.render_mode = checks.choice("render_mode", render_mode, [None, *self.metadata["render_modes"]])
-        self.cursors = np.zeros(1, CURSOR)
+        self.cursors = np.zeros(1, self.cursor_type)
         self._noise_seeded = False
 
     def position(self) -> tuple[int, Any, Any]:
@@ -126,12 +130,14 @@ class NonStationaryEnv(ModelEnv):
     """
 
     mdp: NonStationaryMDP
+    model_class: ClassVar[type] = NonStationaryMDP
     step_kernel = staticmethod(take_step)
     _charged: np.ndarray | None = None  # the last step's cost and limit
 
     def __init__(self, mdp: NonStationaryMDP, render_mode: str | None = None) -> None:
-        if not isinstance(mdp, NonStationaryMDP):
-            raise ValueError(f"mdp={mdp!r} is not a model. Build one with NonStationaryMDP.from_snapshots.")
+        if not isinstance(mdp, self.model_class):
+            name = self.model_class.__name__
+            raise ValueError(f"mdp={mdp!r} is not a model. Build one with {name}.from_snapshots.")
         super().__init__(mdp, render_mode)
         self.observation_space = gym.spaces.Discrete(mdp.n_states)
         self.action_space = gym.spaces.Discrete(mdp.n_actions)
@@ -165,7 +171,10 @@ class NonStationaryEnv(ModelEnv):
         from ns_envs import rendering
 
         t, state, action = self.position()
-        return rendering.render(self.mdp, state, t, None if action == NO_ACTION else action, mode)
+        return rendering.render(self._shown_model(), state, t, None if action == NO_ACTION else action, mode)
+
+    def _shown_model(self) -> NonStationaryMDP:
+        return self.mdp
 
     def world_around(self, t: int) -> tuple[int, int, Any]:
         first, block = self.mdp.block_around(t)
@@ -176,10 +185,10 @@ class NonStationaryEnv(ModelEnv):
 
     def _load_block(self) -> None:
         self._check_live()
-        first, block = self.mdp.block_around(self.t)
-        costs = self.mdp.costs_around(self.t)
-        box = _pack_for_step((self.mdp.rules, block, first, self.cursors, costs, self._charged))
-        self._step = bind(_step, box, 0)
+        costs = self.mdp.costs_around(self.t) if self.mdp.constraint else None
+        step, pack = _stepping(self.step_kernel)
+        box = pack((self.mdp.rules, *self.world_around(self.t), self.cursors, costs, self._charged))
+        self._step = bind(step, box, 0)
 
 
 def requested_clock(mdp: TaskModel, options: dict[str, Any] | None) -> int | None:
@@ -220,15 +229,21 @@ def _not_ready(action: int) -> Outcome:
     return NOT_READY, 0.0, False, False, 0, 0.0
 
 
-@kernel
+@functools.cache
+def _stepping(step_kernel: Kernel) -> tuple[Kernel, Kernel]:
+    """`_step` over a step kernel, and the packer of its box."""
+    step = specialise(kernel, _step, take_step=step_kernel)
+    return step, packer(step)
+
+
 def _step(box: Box, action: int) -> Outcome:
-    rules, block, first, cursors, costs, charged = box.value
+    rules, first, end, world, cursors, costs, charged = box.value
     cursor = cursors[0]
     frame = cursor.t - first
-    if not (cursor.live and 0 <= frame < len(block.frames.price)):
+    if not (cursor.live and first <= cursor.t < end):
         return NOT_READY, 0.0, False, False, 0, 0.0
     charge(costs, frame, cursor.state, action, charged)
-    reward, mean, terminated, truncated = take_step(rules, block, frame, cursor, action)
+    reward, mean, terminated, truncated = take_step(rules, world, frame, cursor, action)
     return cursor.state, reward, terminated, truncated, cursor.t, mean
 
 
@@ -242,5 +257,4 @@ def _restart(box: Box, clock: int) -> tuple[int, int]:
     return cursor.state, cursor.t
 
 
-_pack_for_step = packer(_step)
 _pack_for_restart = packer(_restart)

@@ -163,3 +163,9 @@ for _name in ("Spring", "Puck", "Racks"):
         _options = {"collection": "control", "family": _name.lower(), "regime": _regime}
         register(f"{NAMESPACE}/{_name}-{_regime}-v0", "ns_envs.control.building:build", **_options)
 register(f"{NAMESPACE}/LinearQuadratic-v0", "ns_envs.control.model:given_mdp", "control", mdp=None)
+
+for _name in ("Recommender", "PerformativeInventory", "PerformativeQueue"):
+    for _regime in REGIMES[:2]:
+        _options = {"collection": "performative", "family": _name, "regime": _regime}
+        register(f"{NAMESPACE}/{_name}-{_regime}-v0", "ns_envs.performative.families:build", **_options)
+register(f"{NAMESPACE}/Performative-v0", "ns_envs.performative.model:given_mdp", "performative", mdp=None)

@@ -12,7 +12,7 @@ from gymnasium.vector.utils import batch_space
 
 from ns_envs import checks
 from ns_envs.env import PlainSpec, checked_index, requested_clock
-from ns_envs.kernels.batch import NONE, Batch, new_batch, pack_for_step, restart_masked, step_page
+from ns_envs.kernels.batch import NONE, Batch, new_batch, page_stepping, restart_masked
 from ns_envs.kernels.jit import bind
 from ns_envs.kernels.rng import stream_from
 from ns_envs.model.mdp import NonStationaryMDP
@@ -39,8 +39,8 @@ class NonStationaryVectorEnv(PlainSpec, gym.vector.VectorEnv):
         max_episode_steps: int | None = None,
         render_mode: str | None = None,
     ) -> None:
-        single = pkgutil.resolve_name(mdp.environment)(mdp, render_mode)
         self.mdp, self.render_mode = mdp, render_mode
+        single = self._single_class(mdp, render_mode)
         self.num_envs = n = checks.integer("num_envs", num_envs, 1)
         checks.fits_in_memory(f"{n:,} copies", n * _BYTES_PER_COPY, "Use a smaller num_envs.")
         mode = autoreset_mode.value if isinstance(autoreset_mode, AutoresetMode) else autoreset_mode
@@ -129,7 +129,7 @@ class NonStationaryVectorEnv(PlainSpec, gym.vector.VectorEnv):
         )
 
     def render(self) -> tuple[Any, ...] | None:
-        single = pkgutil.resolve_name(self.mdp.environment)(self.mdp, self.render_mode)
+        single = self._single_class(self.mdp, self.render_mode)
         if self.render_mode is None:
             return single.render()
         frames = []
@@ -140,6 +140,10 @@ class NonStationaryVectorEnv(PlainSpec, gym.vector.VectorEnv):
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_steppers": {}}
+
+    @property
+    def _single_class(self) -> Any:
+        return pkgutil.resolve_name(self.mdp.environment)
 
     def _seed_noise(self) -> None:
         self._batch.cursors["rng"] = self.np_random.integers(2**64, size=self.num_envs, dtype=np.uint64)
@@ -180,10 +184,10 @@ class NonStationaryVectorEnv(PlainSpec, gym.vector.VectorEnv):
             )
         self._batch.actions[:] = self._checked_actions(actions)
 
-    # A batch of another kind of model overrides the next six methods.
+    # A batch of another kind of model overrides some of the next seven methods.
 
     def _new_batch(self, n: int) -> Batch:
-        return new_batch(n)
+        return new_batch(n, self._single_class.cursor_type)
 
     def _restart(self, mask: np.ndarray, clock: int) -> None:
         restart_masked(self.mdp.rules, self._batch, mask, clock)
@@ -206,8 +210,12 @@ class NonStationaryVectorEnv(PlainSpec, gym.vector.VectorEnv):
     def _stepper(self, first: int, span: int) -> Callable[[bool], int]:
         mdp = self.mdp
         times = np.arange(first, min(first + span, mdp.horizon), mdp.tick)
-        page = mdp.block(times), mdp.costs(times), self._charged, first, span
-        return bind(step_page, pack_for_step((mdp.rules, *page, self._limit, self._batch)), True)
+        page = self._world(times), mdp.costs(times) if mdp.constraint else None, self._charged, first, span
+        step, pack = page_stepping(self._single_class.step_kernel)
+        return bind(step, pack((mdp.rules, mdp.n_actions, *page, self._limit, self._batch)), True)
+
+    def _world(self, times: np.ndarray) -> Any:
+        return self.mdp.block(times)
 
     def _load(self, page: int) -> Callable[[bool], int]:
         """Bind the kernel to a page, and drop the pages that no copy stands in."""

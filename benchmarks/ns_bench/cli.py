@@ -217,6 +217,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     add("--params", **pairs, metavar="NAME=VALUE", help="parameters to hold fixed")
     add("--per-task", action="store_true", help="search for each task apart")
+    add("--measure", metavar="NAME", help="a measure to optimise (default: the one that ranks agents)")
     add("--seed", type=int, default=0, help="the seed of the search (default: 0)")
     add("--out", type=Path, default=Path("tuned.toml"), metavar="FILE", help="(default: tuned.toml)")
 

@@ -30,6 +30,7 @@ from ns_bench.results.runs import Results
 from ns_bench.results.store import Store, write_atomically
 from ns_bench.runner import keep, locked
 from ns_envs import checks
+from ns_envs.scoring import MEASURES
 
 FIRST_TUNING_SEED = 1_000_000
 MAX_KEPT_MDPS = 256
@@ -66,6 +67,7 @@ def tune(
     ranges: Mapping[str, Any] | None = None,
     params: Mapping[str, Any] | None = None,
     per_task: bool = False,
+    measure: str | None = None,
     seed: int = 0,
     out: str | os.PathLike[str] | None = None,
     workers: int | None = None,
@@ -78,7 +80,8 @@ def tune(
     1,000,000. The search covers an agent's `tunable`, or else the `ranges` that it takes, whose values are
     `(low, high)`, `(low, high, "log")` or a list of choices. `params` are held fixed. Trial 0 is the agent's
     defaults. `per_task` searches for each task apart. `seed` seeds the search. Trials with runs that break a
-    limit, which `over_limit` counts, come after all others, the least far over first.
+    limit, which `over_limit` counts, come after all others, the least far over first. `measure`
+    names a declared measure to optimise in place of the one that ranks agents.
 
     The best parameters go to the table's `attrs["best"]` by task label (or "all"); with several agents, by
     agent first. With `out`, they go to that experiment file, and every trial is kept in a folder beside it.
@@ -86,6 +89,7 @@ def tune(
     source = "standard" if experiment is None and envs is None else experiment
     setting = read(source, envs=envs, agents=list(map(_fresh, listed(agent))), horizon=horizon)
     trials = checks.integer("trials", trials, 1, 100_000)
+    checks.choice("measure", measure, [None, *(name for name, own in MEASURES.items() if own.better)])
     count = checks.integer("seeds", seeds, 1, 10_000)
     setting = replace(setting, seeds=tuple(range(FIRST_TUNING_SEED, FIRST_TUNING_SEED + count)))
     if any("drift_seed" in given for env in setting.envs for given in (env.options, *env.wrappers)):
@@ -116,7 +120,7 @@ def tune(
                     raise ValueError(f"{job.title} failed:\n{outcome}")
                 keep(folder, store, job, outcome)
             for (search, trial), own in zip(asked, pairs, strict=True):
-                loss, scores = _score(Results.of(folder, own, store))
+                loss, scores = _score(Results.of(folder, own, store), measure)
                 search.study.tell(trial, loss)
                 rows.append(
                     {"agent": search.agent.label, "env": search.scope, "trial": number, "_loss": loss}
@@ -227,19 +231,22 @@ def _distribution(name: str, span: Any) -> BaseDistribution:
     return FloatDistribution(low, high, log=log)
 
 
-def _score(found: Results) -> tuple[float, dict[str, Any]]:
+def _score(found: Results, measure: str | None) -> tuple[float, dict[str, Any]]:
     """What the search minimises, and the trial's columns: its measure, or else a failed run's traceback."""
     if holes := found.holes():
-        return np.inf, {"relative_regret": np.nan, "error": holes[0].traceback}
+        return np.inf, {measure or "relative_regret": np.nan, "error": holes[0].traceback}
     runs = found.table
-    measures, losses = stats.ranking(runs), stats.losses(runs)
+    measures, values, losses = stats.ranking(runs), stats.chosen(runs), stats.losses(runs)
+    if measure:
+        values = runs.reindex(columns=[measure])[measure]
+        measures, losses = pd.Series([measure]), values if MEASURES[measure].better == "lower" else -values
     if len(odd := runs["env"][losses.isna()]):
-        raise ValueError(f"{odd.iloc[0]} has no relative regret to minimise: leave it out.")
+        raise ValueError(f"{odd.iloc[0]} has no {measure or 'relative regret'} to minimise: leave it out.")
     if len(measures) > 1 and len(odd := measures.index[measures != "relative_regret"]):
         raise ValueError(
             f"{odd[0]} is scored by returns, in units of its own: tune on it alone, or --per-task."
         )
-    columns: dict[str, Any] = {measures.iloc[0]: float(stats.chosen(runs).mean()), "error": ""}
+    columns: dict[str, Any] = {measures.iloc[0]: float(values.mean()), "error": ""}
     if len(excess := stats.breaches(runs).dropna()):
         columns["over_limit"] = int((excess > 0).sum())
     return float(OVER_LIMIT * (1 + excess.mean()) if excess.any() else losses.mean()), columns

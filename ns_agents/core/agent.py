@@ -12,7 +12,7 @@ from ns_envs.model.task import TaskModel, model_of
 from ns_envs.variation import Budget
 from ns_envs.wrappers.stack import stated_horizon
 
-Told = Literal["nothing", "costs", "budget", "local variation", "snapshot", "future"]
+Told = Literal["nothing", "costs", "impact", "budget", "local variation", "snapshot", "future"]
 Kind = Literal["learner", "deep", "planner", "reference"]
 
 DWARFING = 1e6  # a penalty this many times the spread of the other rewards leaves a learner blind to them
@@ -80,7 +80,7 @@ class Agent(abc.ABC):
         self.relies_on_reward_range = reward_range is not None
         self._reward_range = self._known_reward_range(mdp, reward_range)
         self._dwarfed = reward_range is None and tables is not None and _has_dwarfing_penalty(tables)
-        self._budget = self._known_budget(tables, budget) if self.told == "budget" else None
+        self._budget = self._known_budget(mdp, budget) if self.told == "budget" else None
 
     @classmethod
     def parameter_names(cls) -> list[str]:
@@ -185,9 +185,9 @@ class Agent(abc.ABC):
             return low, checks.number("reward_range[1]", given[1], low, above=True)
         return self.model_reward_range(mdp) if mdp and mdp.reward_range else None
 
-    def _known_budget(self, mdp: NonStationaryMDP | None, given: Any) -> Budget | None:
+    def _known_budget(self, mdp: Any, given: Any) -> Budget | None:
         if given is None:
-            if mdp is None:
+            if not hasattr(mdp, "variation_budget"):
                 return None
             low, high = self.model_reward_range(mdp)
             budget = mdp.variation_budget()

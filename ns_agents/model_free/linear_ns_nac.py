@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
-from ns_agents.core.agent import tabular_model_of
+from ns_agents.core.agent import model_of
 from ns_agents.core.compiled import compile_agent
 from ns_agents.model_free.nac_tables import NacMemory, add_to_q, empty_tables, settle
 from ns_agents.model_free.ns_nac import (
@@ -145,8 +145,8 @@ class LinearNSNAC(NSNAC):
         **common: Any,
     ) -> None:
         super().__init__(env, seed, **common)
-        if features is None and (mdp := tabular_model_of(env)) and mdp.n_states == self.n_states:
-            features = mdp.features
+        if features is None and getattr(mdp := model_of(env), "n_states", None) == self.n_states:
+            features = getattr(mdp, "features", None)
         self.features = _sparse_features(features, self.n_states)
         one_hot = self.features.nnz == self.n_states == len(np.unique(self.features.indices))
         self.compatible = (

@@ -7,7 +7,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from ns_agents.core.agent import Tunable, tabular_model_of
+from ns_agents.core.agent import Tunable, model_of, tabular_model_of
 from ns_agents.ucrl.learner import FOREVER
 from ns_agents.ucrl.optimism import OptimisticAgent, Phase, Radius
 from ns_envs import NonStationaryMDP, variation
@@ -19,7 +19,7 @@ class VarUCRL2(OptimisticAgent):
     radii are widened by `widening_scale` times the variation within that phase, which it is told ahead.
 
     Args:
-        budget: V, or (V_r, V_p). On an environment without a model it is taken to be spread evenly.
+        budget: V, or (V_r, V_p). On an environment without a P(t) it is taken to be spread evenly.
 
     `ends` holds the step after each phase, and `local_variation` each phase's (V_r, V_p).
     """
@@ -35,7 +35,7 @@ class VarUCRL2(OptimisticAgent):
     def __init__(self, env: gym.Env, seed: int = 0, *, budget: Any = None, **common: Any) -> None:
         super().__init__(env, seed, **common)
         mdp = tabular_model_of(env)
-        self._budget = self._known_budget(mdp, budget)
+        self._budget = self._known_budget(model_of(env), budget)
         total = self.budget.total if self.paper else max(self.budget.total, 1)
         ends = [0]
         while ends[-1] < self.horizon:

@@ -67,7 +67,7 @@ def _step_page(box: Box, begin: bool) -> int:
 
 @hot
 def _step_waiting(value: tuple, begin: bool) -> int:
-    """Step the waiting copies whose clock is in this page, and answer as `kernels.batch.step_page` does."""
+    """Step the waiting copies whose clock is in this page, and answer as `kernels.batch._step_page` does."""
     rules, block, first, limit, copies, batch = value
     count, span, next_page = len(batch.times), len(block.frame_of), NONE
     for i in range(count if begin else 0):

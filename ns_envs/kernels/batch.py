@@ -1,13 +1,13 @@
 """The compiled loops of the vector environment, over the single environment's `take_step` and `restart`."""
 
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ns_envs.kernels.jit import Box, hot, kernel, packer
+from ns_envs.kernels.jit import Box, Kernel, hot, kernel, packer, specialise
 from ns_envs.kernels.sampling import CURSOR, Rules, restart, take_step
 from ns_envs.model.costs import Costs, charge
-from ns_envs.model.tables import Block
 
 NONE = -1  # in place of a page, a copy or a clock
 
@@ -29,8 +29,8 @@ class Batch(NamedTuple):
     ended: np.ndarray  # awaits a reset
 
 
-def new_batch(n: int) -> Batch:
-    dtypes: list[Any] = [CURSOR, int, int, bool, bool, int, int, float, float, bool, bool, bool]
+def new_batch(n: int, cursor_type: np.dtype = CURSOR) -> Batch:
+    dtypes: list[Any] = [cursor_type, int, int, bool, bool, int, int, float, float, bool, bool, bool]
     return Batch(*(np.zeros(n, dtype) for dtype in dtypes))
 
 
@@ -72,9 +72,8 @@ def _begin_step(rules: Rules, batch: Batch, n_actions: int) -> int:
     return NONE
 
 
-@hot
 def _step_waiting(
-    rules: Rules, block: Block, costs: Costs | None, charged: Any, first: int, span: int, batch: Batch
+    rules: Rules, world: Any, costs: Costs | None, charged: Any, first: int, span: int, batch: Batch
 ) -> int:
     next_page = NONE
     start, n = 0, len(batch.actions)
@@ -88,7 +87,7 @@ def _step_waiting(
             for i in range(np.uintp(start), np.uintp(stop)):
                 if costs is not None:
                     charge(costs, frame, batch.cursors[i].state, batch.actions[i], charged[i])
-                outcome = take_step(rules, block, frame, batch.cursors[i], batch.actions[i])
+                outcome = take_step(rules, world, frame, batch.cursors[i], batch.actions[i])
                 batch.rewards[i], batch.means[i], batch.terminated[i], batch.truncated[i] = outcome
             for i in range(np.uintp(start), np.uintp(stop)):
                 batch.waiting[i] = False
@@ -110,21 +109,24 @@ def _finish_step(batch: Batch, limit: int) -> None:
         batch.ended[i] = batch.terminated[i] | batch.truncated[i]
 
 
-@kernel
-def step_page(box: Box, begin: bool) -> int:
+def _step_page(box: Box, begin: bool) -> int:
     """Step the waiting copies whose clock is in this page.
 
     Gives a page that others still wait for, -1 if none do, or -2 - i if copy i's action is not valid.
     """
-    rules, block, costs, charged, first, span, limit, batch = box.value
+    rules, n_actions, world, costs, charged, first, span, limit, batch = box.value
     if begin:
-        bad = _begin_step(rules, batch, block.tables.row_of.shape[1])
+        bad = _begin_step(rules, batch, n_actions)
         if bad != NONE:
             return NONE - 1 - bad
-    next_page = _step_waiting(rules, block, costs, charged, first, span, batch)
+    next_page = _step_waiting(rules, world, costs, charged, first, span, batch)
     if next_page == NONE:
         _finish_step(batch, limit)
     return next_page
 
 
-pack_for_step = packer(step_page)
+@functools.cache
+def page_stepping(step_kernel: Kernel) -> tuple[Kernel, Kernel]:
+    """`_step_page` over an environment's step kernel, and the packer of its box."""
+    step = specialise(kernel, _step_page, _step_waiting=specialise(hot, _step_waiting, take_step=step_kernel))
+    return step, packer(step)

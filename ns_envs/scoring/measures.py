@@ -87,6 +87,15 @@ def _mean_recovery(column: int) -> Callable[[Scores], float]:
     return compute
 
 
+def _late_relative(scores: Scores) -> float:
+    """Relative regret over the last fifth, where there are two regrets: it shows where play has led."""
+    if "snapshot_regret" not in scores:
+        return np.nan
+    steps = scores["steps"]
+    own, zero, one = (curve[-1] - np.interp(0.8 * steps[-1], steps, curve) for curve in losses(scores))
+    return (own - zero) / (one - zero) if one - zero > 1e-9 * np.abs(scores["optimal"]).max() else np.nan
+
+
 def _reward_a_step(scores: Scores) -> float:
     return np.nan if "regret" in scores else scores["earned"][-1] / scores["steps"][-1]
 
@@ -104,6 +113,8 @@ for _measure in (
     Measure("violation", "Violation", "lower", final("violation"), ",.0f", versus="regret"),
     Measure("peak_violation", "Peak violation", "lower", final("peak_violation"), ",.0f"),
     Measure("peak_share", "Peak violation a step", "lower", _peak_share, ".2%", "regret", PEAK_LIMIT),
+    Measure("late_relative", "Relative, last fifth", "lower", _late_relative),
+    Measure("snapshot_regret", "Snapshot regret", "lower", final("snapshot_regret"), ",.0f", "late_relative"),
     Measure("recovery", "Recovery", "lower", _mean_recovery(0), ",.0f"),
     Measure("recovered", "Recovered", "higher", _mean_recovery(1), ".0%"),
     Measure("reward", "Reward a step", "higher", _reward_a_step),

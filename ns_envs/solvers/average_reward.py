@@ -49,6 +49,16 @@ class Snapshot(NamedTuple):
 
         return rows_of_states(self.row_of, self.rows.shape[0]) @ self.rows
 
+    def chain(self, policy: np.ndarray) -> "Chain":
+        """The Markov chain of a policy's (S, A) probabilities."""
+        from scipy import sparse
+
+        from ns_envs.solvers.chains import Chain
+
+        states, actions = np.nonzero(policy)
+        shares = (policy[states, actions], (states, self.row_of[states, actions]))
+        return Chain(sparse.csr_array(shares, (len(policy), self.rows.shape[0])) @ self.rows)
+
     def drift(self, values: np.ndarray, noise: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
         """P values - values for each pair, and the chance of a move that changes the value.
 

@@ -28,6 +28,14 @@ def test_each_task_gets_its_own_best(home):
     assert list(left["relative_regret"]) == pytest.approx(list(2 * left["bias"]), abs=0.15)
 
 
+def test_a_search_may_optimise_another_measure(home):
+    options = {"envs": [bandit("left", [3.0, 0.0])], "ranges": {"bias": [0.0, 1.0]}, "seeds": 1, "workers": 1}
+    trials = ns_bench.tune("mine:Coin", measure="regret", trials=4, **options)
+    assert list(trials["regret"]) == pytest.approx(sorted(1500 * trials["bias"]))
+    with pytest.raises(ValueError, match="Unknown measure"):
+        ns_bench.tune("mine:Coin", measure="regrets", **options)
+
+
 def test_the_search_is_seeded_and_starts_from_the_defaults_on_tuning_seeds(home):
     task = {"envs": "Queue-Drift", "horizon": 1000, "workers": 1}
     trials = ns_bench.tune("ns-nac", trials=4, seeds=2, **task)

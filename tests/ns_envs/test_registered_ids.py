@@ -18,6 +18,7 @@ from ns_envs.registration import FAMILIES
 
 IDS = [name for name in ns_envs.env_ids() if "Tabular" not in name]
 CHECKED_IDS = IDS + ns_envs.env_ids("constrained")
+REACTING_IDS = ns_envs.env_ids("performative")[:-1]
 FAMILY_IDS = [name for name in IDS if "Bridge" not in name and "Crossing" not in name]
 
 # A change to one of these is a change to a published task: register it under a new version instead.
@@ -75,13 +76,13 @@ def play(env, steps):
     return outcomes
 
 
-@pytest.mark.parametrize("name", CHECKED_IDS)
+@pytest.mark.parametrize("name", CHECKED_IDS + REACTING_IDS)
 def test_both_checkers_pass(name):
     check_env(gym.make(name).unwrapped)
     env_checker.check_env(gym.make(name))
 
 
-@pytest.mark.parametrize("name", CHECKED_IDS)
+@pytest.mark.parametrize("name", CHECKED_IDS + REACTING_IDS)
 def test_copies_made_mid_run_continue_alike(name):
     env = gym.make(name)
     env.reset(seed=0)

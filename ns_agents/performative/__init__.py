@@ -1,0 +1,1 @@
+"""Agents for tasks whose world reacts to them."""

@@ -1,0 +1,1 @@
+"""Tasks whose world reacts to the agent."""
