@@ -105,8 +105,8 @@ class RLS(LinearController):
 
     told = "costs"
     tunable = {
-        "memory": Tunable(100, 20, 2000),
-        "exploration": Tunable(0.05, 0.005, 0.2),
+        "memory": Tunable(200, 20, 2000),
+        "exploration": Tunable(0.025, 0.005, 0.2),
         "ridge": Tunable(0.001, 1e-5, 0.1),
     }
 

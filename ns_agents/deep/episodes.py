@@ -3,6 +3,7 @@
 Deep libraries read a truncation as an interruption, and add the value of the next state to the reward.
 """
 
+import copy
 from typing import Any
 
 import gymnasium as gym
@@ -36,15 +37,21 @@ def scored_length(env: gym.Env) -> int | None:
 
 
 def discount_setting(env: gym.Env) -> dict[str, float]:
-    """The `gamma` that a task calls for. Only a continuing one leaves it to tuning."""
+    """The `gamma` that a task calls for. Only one that never ends leaves it to tuning."""
     mdp = model_of(env)
     if mdp is None:
         return {"gamma": USUAL_DISCOUNT}
-    if mdp.setting == "continuing":
-        return {}
     if mdp.setting == "episodic":
         return {"gamma": 1.0}  # regret is never discounted
+    if not mdp.may_terminate:
+        return {}
     return {"gamma": mdp.discount if mdp.setting == "one episode" or mdp.discount < 1 else USUAL_DISCOUNT}
+
+
+def tuned_for(agent: Any, env: gym.Env) -> dict[str, Any]:
+    """What an agent's `by_setting` puts in place of its usual defaults on this task."""
+    mdp = model_of(env)
+    return copy.deepcopy(agent.by_setting.get(mdp.setting, {})) if mdp else {}
 
 
 def hides_stage(env: gym.Env) -> bool:

@@ -41,6 +41,7 @@ class JaxAgent(abc.ABC):
     has_paper_preset: ClassVar[bool] = False
     tunable: ClassVar[dict[str, Tunable]] = {}
     defaults: ClassVar[dict[str, Any]] = {}  # the other settings. Each takes values of its default's type
+    by_setting: ClassVar[dict[str, dict[str, Any]]] = {}  # other values, or a network, for some settings
     limits: ClassVar[dict[str, tuple[float, float]]] = {}  # otherwise a count is 1 or more, a float 0 or more
     presets: ClassVar[dict[str, dict[str, Any]]] = {}
     default_network: MLP = MLP()
@@ -59,7 +60,9 @@ class JaxAgent(abc.ABC):
     ) -> None:
         checks.known_names(f"{type(self).__name__} parameter", settings, self.parameter_names())
         self.preset = checks.choice(f"{type(self).__name__} preset", preset, [None, *self.presets])
-        self.settings = self._settings(env, settings)
+        tuned = {} if preset else episodes.tuned_for(self, env)
+        self.default_network = tuned.pop("network", self.default_network)
+        self.settings = self._settings(env, tuned | settings)
         self.horizon = stated_horizon(env) if horizon is None else checks.integer("horizon", horizon, 1)
         self.seed = checks.integer("seed", seed)
         # Spawned, so that the streams differ from that of an environment given the same seed.

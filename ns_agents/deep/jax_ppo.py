@@ -21,6 +21,7 @@ from ns_agents.deep.jax_agent import JaxAgent, spoilt
 from ns_agents.deep.libraries import compiled, jax, jnp, on_cpu, optax
 from ns_agents.deep.network import MLP, Head, Mirror
 from ns_agents.deep.plasticity import Learning, Remedy
+from ns_agents.deep.sb3_tuned import LINEAR_QUADRATIC_PPO
 from ns_envs import checks
 
 REWARD, GOES_ON, SAME_EPISODE, STATE = range(4)  # a stored step's columns. Then the next state and the action
@@ -129,6 +130,10 @@ class JaxPPO(JaxAgent):
         "vf_coef": 0.5,
         "max_grad_norm": 0.5,
         "log_std_init": -1.5,
+    }
+    by_setting = {
+        "linear-quadratic": LINEAR_QUADRATIC_PPO
+        | {"log_std_init": -2.0, "network": MLP(activation="relu", orthogonal=0.01)}
     }
     limits = {
         "gamma": (0, 1),

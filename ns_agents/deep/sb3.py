@@ -41,6 +41,7 @@ class SB3Agent:
     kind: ClassVar[Kind] = "deep"
     tunable: ClassVar[dict[str, Tunable]] = {}
     defaults: ClassVar[dict[str, Any]] = {}  # our other settings
+    by_setting: ClassVar[dict[str, dict[str, Any]]] = {}  # other values, for the tasks of some settings
     has_paper_preset: ClassVar[bool] = False
     packages: ClassVar[tuple[str, ...]] = ("stable-baselines3", "torch")
     algorithm_name: ClassVar[str] = "PPO"
@@ -73,6 +74,10 @@ class SB3Agent:
         defaults: dict[str, Any] = {"policy": _default_policy(algorithm, self._space), "device": "cpu"}
         if checks.choice(f"{algorithm.__name__} preset", preset, [None, "sb3"]) is None:
             defaults |= copy.deepcopy(self.defaults) | {name: x.default for name, x in self.tunable.items()}
+            defaults |= episodes.tuned_for(self, env)
+            network = defaults.get("policy_kwargs", {})
+            if name := network.get("activation_fn"):  # a name, so that a class's settings load no torch
+                network["activation_fn"] = getattr(checks.require("torch.nn", "sb3"), name)
         if "gamma" in names:
             defaults |= episodes.discount_setting(env)
         if options.get("policy_kwargs"):

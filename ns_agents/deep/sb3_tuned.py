@@ -3,9 +3,27 @@
 from ns_agents.core.agent import Tunable
 from ns_agents.deep.sb3 import SB3Agent
 
+# Searched with jax-ppo, which shares them. Both use ReLU: on small states tanh is too straight to fit a cost.
+LINEAR_QUADRATIC_PPO = {
+    "learning_rate": 0.0009,
+    "gamma": 0.79,
+    "gae_lambda": 0.74,
+    "ent_coef": 0.018,
+    "clip_range": 0.4,
+    "n_steps": 128,
+    "batch_size": 64,
+    "n_epochs": 4,
+    "max_grad_norm": 100.0,
+}
+
 
 class PPOAgent(SB3Agent):
     """SB3's PPO."""
+
+    by_setting = {
+        "linear-quadratic": LINEAR_QUADRATIC_PPO
+        | {"policy_kwargs": {"log_std_init": -2.0, "activation_fn": "ReLU"}}
+    }
 
 
 class A2CAgent(SB3Agent):

@@ -87,6 +87,15 @@ class StreamAC(StreamingAgent):
         "ent_coef": Tunable(0.25, 0.01, 1),
     }
     defaults = StreamingAgent.defaults | {"deviation": 0.1, "learn_deviation": False, "pull_back": True}
+    by_setting = {
+        "linear-quadratic": {
+            "gamma": 0.95,
+            "trace_decay": 0.2,
+            "kappa": 4.0,
+            "actor_kappa": 6.0,
+            "deviation": 0.09,
+        }
+    }
     limits = StreamingAgent.limits | dict.fromkeys(["actor_kappa", "deviation"], (1e-9, math.inf))
     presets = {
         "paper": {

@@ -77,3 +77,17 @@ def test_misuse_is_refused_with_the_cause():
     with pytest.raises(ValueError, match="has another"):
         ns_agents.run(ns_agents.make("oracle", env), make("Spring-Drift", horizon=100, drift_seed=1))
     assert play("idle", ObserveTime(env)).regret[-1] == play("idle", env).regret[-1]
+
+
+def test_deep_agents_start_from_the_settings_tuned_for_these_tasks():
+    env = make("Spring-Drift", horizon=100)
+    own, plain = (ns_agents.make("ppo", env, preset=preset, n_epochs=2).model for preset in (None, "sb3"))
+    assert (own.gamma, own.n_epochs, own.policy.activation_fn.__name__) == (0.79, 2, "ReLU")
+    assert (plain.gamma, plain.policy.activation_fn.__name__) == (0.99, "Tanh")
+    assert ns_agents.make("sac", env).model.gamma == 0.9
+    agent = ns_agents.make("jax-ppo", env, n_epochs=2)
+    assert (agent.settings["gamma"], agent.settings["n_epochs"], agent.network.activation) == (
+        0.79,
+        2,
+        "relu",
+    )
