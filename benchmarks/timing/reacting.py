@@ -12,7 +12,7 @@ from timing.solving import linear_program
 from timing.stopwatch import Setup
 from timing.tasks import HORIZON
 
-TASKS = [
+TASKS: list[tuple[str, dict[str, Any]]] = [
     ("Recommender", {}),
     ("PerformativeInventory", {}),
     ("PerformativeQueue", {}),

@@ -1,12 +1,13 @@
 """`oracle` on a performative task."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import gymnasium as gym
 import numpy as np
 
 from ns_agents.core.compiled import CompiledAgent, compile_agent
 from ns_agents.reference.random_play import observe
+from ns_envs import PerformativeMDP
 from ns_envs.kernels.jit import hot, scalars
 from ns_envs.kernels.rng import stream_from, uniform, weighted_index
 from ns_envs.model.task import model_of
@@ -37,7 +38,7 @@ class PerformativeOracle(CompiledAgent):
 
     def __init__(self, env: gym.Env, seed: int = 0, **common: Any) -> None:
         super().__init__(env, seed, **common)
-        self.mdp: Any = model_of(env)
+        self.mdp = cast(PerformativeMDP, model_of(env))
         ends = self.mdp.source
         policies = np.array(
             [self.mdp.performative_optimum(t).policy for t in ends.starts[ends.first_segments]]

@@ -76,8 +76,8 @@ class TollSearch(QLearning):
 
     def __init__(self, env: gym.Env, seed: int = 0, **common: Any) -> None:
         super().__init__(env, seed, **common)
-        impact = getattr(model_of(env), "impact", None)
-        if np.shape(impact) != (self.n_states, self.n_actions):
+        impact = np.array(getattr(model_of(env), "impact", ()))
+        if impact.shape != (self.n_states, self.n_actions):
             raise ValueError(
                 "TollSearch is told the impact of each state and action, which only a performative task with "
                 "its own observations states. Use one, such as ns_envs/Recommender-Stationary-v0."
@@ -85,7 +85,7 @@ class TollSearch(QLearning):
         share = checks.number("trial_share", self.constants["trial_share"], 0, 1 / len(LADDER))
         self.memory = TollMemory(
             **self.memory._asdict(),
-            impact=np.array(impact),
+            impact=impact,
             tolls=np.multiply(LADDER, self.constants["largest_toll"] * np.ptp(self.reward_range)),
             scores=np.zeros(len(LADDER)),
             trial_steps=max(round(share * self.horizon), 1),

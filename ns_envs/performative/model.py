@@ -114,11 +114,12 @@ class PerformativeMDP(SourcedModel):
 
     def curves(self, times: np.ndarray) -> dict[str, np.ndarray]:
         """What `ns_envs.plot` draws below the parameters."""
-        best, stable = (
-            [point(t)[:2] for t in times] for point in (self.performative_optimum, self.stable_point)
-        )
-        gains, exposures = np.stack([best, stable]).T
-        return {"gain: optimum\nand stable point": gains, "exposure: optimum\nand stable point": exposures}
+        points = {"optimum": self.performative_optimum, "stable point": self.stable_point}
+        return {
+            f"{name}:\n{field}": np.array([getattr(point(t), field) for t in times])
+            for field in ("gain", "exposure")
+            for name, point in points.items()
+        }
 
     def raw_reward(self, reward: Any) -> Any:
         """A reward, mean reward or gain in the family's own units. A model from arrays has no others."""
