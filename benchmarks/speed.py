@@ -25,6 +25,7 @@ SECTIONS = {
     "agents": "timing.playing",
     "methods": "timing.playing",
     "deep": "timing.training",
+    "twins": "timing.training",
     "oracles": "timing.solving",
     "large": "timing.solving",
     "control": "timing.control",

@@ -104,7 +104,43 @@ def ucrl2_rates() -> dict[str, float]:
     return {f"ucrl2 {n}": river_rate(n) for n in (6, 50)}
 
 
-PEERS = {"gymnax": gymnax_rates, "envpool": envpool_rates, "ns-gym": ns_gym_rates, "ucrl2": ucrl2_rates}
+def sbx_rates() -> dict[str, float]:
+    import gymnasium as gym
+    import sbx
+
+    class Idle(gym.Env):
+        """Queue's spaces with no dynamics, so that all of the time is SBX's."""
+
+        action_space = gym.spaces.Discrete(6)
+
+        def __init__(self, space: gym.Space) -> None:
+            self.observation_space, self.state = space, space.sample()
+
+        def reset(self, **options: Any) -> tuple[Any, dict]:
+            return self.state, {}
+
+        def step(self, action: Any) -> tuple[Any, float, bool, bool, dict]:
+            return self.state, float(action == 0), False, False, {}
+
+    def training_rate(algorithm: Any, space: gym.Space, steps: int = 2048) -> float:
+        model = algorithm("MlpPolicy", Idle(space), policy_kwargs={"net_arch": [64, 64]}).learn(steps)
+        return best_rate(lambda: model.learn(steps, reset_num_timesteps=False), steps, tries=2)
+
+    spaces = {"states": gym.spaces.Discrete(10), "vectors": gym.spaces.Box(-1, 1, (64,))}
+    return {
+        f"sbx {name} {seen}": training_rate(getattr(sbx, name.upper()), space)
+        for name in ("ppo", "dqn")
+        for seen, space in spaces.items()
+    }
+
+
+PEERS = {
+    "gymnax": gymnax_rates,
+    "envpool": envpool_rates,
+    "ns-gym": ns_gym_rates,
+    "ucrl2": ucrl2_rates,
+    "sbx": sbx_rates,
+}
 
 if __name__ == "__main__":
     print(json.dumps(PEERS[sys.argv[1].split()[0]]()))
