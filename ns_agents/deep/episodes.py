@@ -51,7 +51,7 @@ def discount_setting(env: gym.Env) -> dict[str, float]:
 def tuned_for(agent: Any, env: gym.Env) -> dict[str, Any]:
     """What an agent's `by_setting` puts in place of its usual defaults on this task."""
     mdp = model_of(env)
-    return copy.deepcopy(agent.by_setting.get(mdp.setting, {})) if mdp else {}
+    return copy.deepcopy(agent.by_setting.get(mdp.setting if mdp else "no model", {}))
 
 
 def hides_stage(env: gym.Env) -> bool:

@@ -9,11 +9,11 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from ns_agents.core.agent import Tunable
 from ns_agents.deep.jax_agent import JaxAgent, spoilt
 from ns_agents.deep.libraries import compiled, jax, jnp, on_cpu, optax
 from ns_agents.deep.network import Head, Mirror
 from ns_agents.deep.plasticity import Learning, Remedy
+from ns_agents.deep.sb3_tuned import DQNAgent
 from ns_envs import checks
 
 ACTION, REWARD, GOES_ON, STATE = range(4)  # the columns of a stored step. The next state comes last
@@ -48,13 +48,11 @@ def follow(target: Any, weights: Any, tau: Any) -> Any:
 class JaxDQN(JaxAgent):
     """DQN in JAX, with a short memory and centred rewards."""
 
-    tunable = {
-        "learning_rate": Tunable(0.001, 0.0001, 0.02),
-        "gamma": Tunable(0.9, 0.5, 0.99, log=False),
-        "buffer_size": Tunable(2000, 200, 20_000, whole=True),
-        "target_update_interval": Tunable(128, 8, 1000, whole=True),
-        "exploration_final_eps": Tunable(0.05, 0.005, 0.2),
+    tunable = DQNAgent.tunable | {  # centred rewards allow a longer view
+        name: DQNAgent.tunable[name]._replace(default=value)
+        for name, value in {"gamma": 0.96, "buffer_size": 1000, "target_update_interval": 16}.items()
     }
+    by_setting = DQNAgent.by_setting
     defaults = {
         "centre": True,
         "batch_size": 32,

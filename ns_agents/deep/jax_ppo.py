@@ -16,12 +16,11 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
-from ns_agents.core.agent import Tunable
 from ns_agents.deep.jax_agent import JaxAgent, spoilt
 from ns_agents.deep.libraries import compiled, jax, jnp, on_cpu, optax
 from ns_agents.deep.network import MLP, Head, Mirror
 from ns_agents.deep.plasticity import Learning, Remedy
-from ns_agents.deep.sb3_tuned import LINEAR_QUADRATIC_PPO
+from ns_agents.deep.sb3_tuned import LIBRARY_PPO, LINEAR_QUADRATIC_PPO, PPOAgent
 from ns_envs import checks
 
 REWARD, GOES_ON, SAME_EPISODE, STATE = range(4)  # a stored step's columns. Then the next state and the action
@@ -114,24 +113,9 @@ def weights_of(nets: Parts) -> Parts:
 class JaxPPO(JaxAgent):
     """PPO in JAX, for `Discrete` or `Box` actions. The actor and the critic are separate networks."""
 
-    tunable = {
-        "learning_rate": Tunable(0.002, 0.0001, 0.02),
-        "gamma": Tunable(0.9, 0.5, 0.99, log=False),
-        "gae_lambda": Tunable(0.8, 0.0, 0.95, log=False),
-        "ent_coef": Tunable(0.01, 0.001, 0.5),
-        "clip_range": Tunable(0.2, 0.03, 0.5),
-        "n_epochs": Tunable(5, 1, 10, whole=True),
-    }
-    defaults = {
-        "centre": True,
-        "n_steps": 256,
-        "batch_size": 128,
-        "normalize_advantage": True,
-        "vf_coef": 0.5,
-        "max_grad_norm": 0.5,
-        "log_std_init": -1.5,
-    }
-    by_setting = {
+    tunable = PPOAgent.tunable
+    defaults = PPOAgent.defaults | {"centre": True, "vf_coef": 0.5, "max_grad_norm": 0.5, "log_std_init": 0.0}
+    by_setting = PPOAgent.by_setting | {
         "linear-quadratic": LINEAR_QUADRATIC_PPO
         | {"log_std_init": -2.0, "network": MLP(activation="relu", orthogonal=0.01)}
     }
@@ -141,21 +125,7 @@ class JaxPPO(JaxAgent):
         "max_grad_norm": (1e-9, np.inf),
         "log_std_init": (-20, 20),
     }
-    presets = {
-        "sb3": {
-            "centre": False,
-            "learning_rate": 3e-4,
-            "gamma": 0.99,
-            "gae_lambda": 0.95,
-            "ent_coef": 0.0,
-            "clip_range": 0.2,
-            "n_epochs": 10,
-            "n_steps": 2048,
-            "batch_size": 64,
-            "normalize_advantage": True,
-            "log_std_init": 0.0,
-        }
-    }
+    presets = {"sb3": LIBRARY_PPO | {"centre": False}}
     default_network = MLP(activation="tanh", orthogonal=0.01)
 
     def __init__(self, env: gym.Env, seed: int = 0, **options: Any) -> None:

@@ -1,4 +1,7 @@
-"""SB3's algorithms with our settings. `preset="sb3"` gives the library's own."""
+"""SB3's algorithms with our settings. `preset="sb3"` gives the library's own.
+
+The values were tuned on small continuing tasks. An ordinary Gymnasium task, which has no model, gets others.
+"""
 
 from ns_agents.core.agent import Tunable
 from ns_agents.deep.sb3 import SB3Agent
@@ -14,28 +17,82 @@ LINEAR_QUADRATIC_PPO = {
     "batch_size": 64,
     "n_epochs": 4,
     "max_grad_norm": 100.0,
+    "normalize_advantage": True,
+}
+LIBRARY_PPO = {
+    "learning_rate": 3e-4,
+    "gamma": 0.99,
+    "gae_lambda": 0.95,
+    "ent_coef": 0.0,
+    "clip_range": 0.2,
+    "n_epochs": 10,
+    "n_steps": 2048,
+    "batch_size": 64,
+    "normalize_advantage": True,
+}
+# With gamma 0.99, a short memory and a quick target can leave DQN worse than random play on CartPole.
+STEADY_DQN = {
+    "learning_rate": 0.001,
+    "buffer_size": 20_000,
+    "target_update_interval": 250,
+    "exploration_final_eps": 0.05,
 }
 
 
 class PPOAgent(SB3Agent):
-    """SB3's PPO."""
+    """SB3's PPO, with short rollouts and advantages that are not normalised."""
 
+    tunable = {
+        "learning_rate": Tunable(0.0016, 0.0001, 0.02),
+        "gamma": Tunable(0.97, 0.5, 0.99, log=False),
+        "gae_lambda": Tunable(0.35, 0.0, 0.95, log=False),
+        "ent_coef": Tunable(0.012, 0.001, 0.2),
+        "clip_range": Tunable(0.14, 0.03, 0.5),
+        "n_epochs": Tunable(3, 1, 8, whole=True),
+    }
+    defaults = {"n_steps": 32, "batch_size": 32, "normalize_advantage": False}
     by_setting = {
+        "no model": LIBRARY_PPO,
         "linear-quadratic": LINEAR_QUADRATIC_PPO
-        | {"policy_kwargs": {"log_std_init": -2.0, "activation_fn": "ReLU"}}
+        | {"policy_kwargs": {"log_std_init": -2.0, "activation_fn": "ReLU"}},
     }
 
 
 class A2CAgent(SB3Agent):
-    """SB3's A2C."""
+    """SB3's A2C. With Adam it is PPO with one epoch, and was tuned as that."""
 
     algorithm_name = "A2C"
+    tunable = {
+        "learning_rate": Tunable(0.003, 0.0001, 0.02),
+        "gamma": Tunable(0.9, 0.5, 0.99, log=False),
+        "gae_lambda": Tunable(0.35, 0.0, 1.0, log=False),
+        "ent_coef": Tunable(0.025, 0.001, 0.2),
+    }
+    defaults = {"n_steps": 32, "use_rms_prop": False}
+    by_setting = {
+        "no model": {
+            "learning_rate": 7e-4,
+            "gae_lambda": 1.0,
+            "ent_coef": 0.0,
+            "n_steps": 5,
+            "use_rms_prop": True,
+        }
+    }
 
 
 class DQNAgent(SB3Agent):
-    """SB3's DQN."""
+    """SB3's DQN, with a short memory."""
 
     algorithm_name = "DQN"
+    tunable = {
+        "learning_rate": Tunable(0.003, 0.00005, 0.01),
+        "gamma": Tunable(0.9, 0.5, 0.99, log=False),
+        "buffer_size": Tunable(500, 64, 8000, whole=True),
+        "target_update_interval": Tunable(80, 4, 600, whole=True),
+        "exploration_final_eps": Tunable(0.015, 0.005, 0.25),
+    }
+    defaults = {"exploration_fraction": 0.001}
+    by_setting = {"no model": STEADY_DQN, "terminating": STEADY_DQN}
 
 
 class SACAgent(SB3Agent):

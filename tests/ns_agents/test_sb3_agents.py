@@ -261,6 +261,16 @@ def test_bad_parameters_are_refused_by_name(name, params, message):
         ns_agents.make(name, bandit(), **params)
 
 
+@pytest.mark.parametrize("name", ["ppo", "a2c"])
+def test_tuned_settings_apply_to_our_tasks_and_the_librarys_to_others(name):
+    def settings(env, **options):
+        agent = ns_agents.make(name, env, **options)
+        names = sorted({*agent.tunable, *agent.defaults} - {"clip_range", "use_rms_prop"})
+        return [type(agent.model.policy.optimizer), *(getattr(agent.model, key) for key in names)]
+
+    assert settings(gym.make("CartPole-v1")) == settings(bandit(), preset="sb3") != settings(bandit())
+
+
 def test_sac_has_our_settings_unless_the_librarys_are_asked_for():
     env = gym.make("Pendulum-v1")
     agent = ns_agents.make("sac", env, learning_starts=20, policy_kwargs={"n_critics": 1})
