@@ -31,6 +31,7 @@ SECTIONS = {
     "control": "timing.control",
     "constrained": "timing.limits",
     "performative": "timing.reacting",
+    "games": "timing.games",
     "horizon": "timing.scaling",
     "memory": "timing.scaling",
     "start": "timing.starting",

@@ -58,6 +58,10 @@ _COLLECTIONS = {  # agents that play only the tasks of one collection
         "mdrr": "ns_agents.performative.retraining:MixedRetraining",
         "toll-search": "ns_agents.performative.toll_search:TollSearch",
     },
+    "games": {
+        "minimax-q": "ns_agents.games.minimax_q:MinimaxQ",
+        "wolf-phc": "ns_agents.games.wolf_phc:WoLFPHC",
+    },
 }
 _NAMES = {"tabular": list(AGENTS)} | {collection: list(own) for collection, own in _COLLECTIONS.items()}
 AGENTS |= {name: path for own in _COLLECTIONS.values() for name, path in own.items()}

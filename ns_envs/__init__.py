@@ -7,6 +7,8 @@ from ns_envs import kernels, wrappers
 from ns_envs.control.model import LinearQuadraticMDP
 from ns_envs.env import NonStationaryEnv
 from ns_envs.families.kit.logic import Logic
+from ns_envs.games.building import parallel_env
+from ns_envs.games.model import MarkovGame
 from ns_envs.model.mdp import NonStationaryMDP
 from ns_envs.performative.model import PerformativeMDP
 from ns_envs.registration import env_ids, register_family
@@ -38,6 +40,7 @@ __all__ = [
     "Function",
     "LinearQuadraticMDP",
     "Logic",
+    "MarkovGame",
     "MarkovSwitching",
     "NonStationaryEnv",
     "NonStationaryMDP",
@@ -53,6 +56,7 @@ __all__ = [
     "env_ids",
     "kernels",
     "load_trace",
+    "parallel_env",
     "plot",
     "register_family",
     "solve_average_reward",

@@ -11,6 +11,7 @@ import numpy as np
 from ns_envs import checks
 from ns_envs.episodic import optimal_values
 from ns_envs.gains import optimal_mixes, optimal_plans, refuse_terminal_states
+from ns_envs.games.solving import exact_reply
 from ns_envs.model import inputs
 from ns_envs.model.mdp import NonStationaryMDP, check_tabular
 from ns_envs.model.sources import time_blocks
@@ -185,6 +186,20 @@ def stability_gap(mdp: Any, policy: Any, x: float = 0, t: int = 0) -> float:
     return max(float(optimal_plans(mdp.snapshot(exposure, t), [0]).gain[0]) - gain, 0.0)
 
 
+def exploitability(game: Any, policy: Any, t: int = 0, player: str = "agent") -> float:
+    """What a player can make sure of in the game at t, less what `policy` earns against its best reply.
+
+    It is 0 only for a max-min policy, and the sum over "agent" and "opponent" is NashConv. Play begins at the
+    game's start.
+    """
+    if not hasattr(game, "equilibrium"):
+        raise ValueError(f"game={game!r} is not a MarkovGame. Give env.unwrapped.game.")
+    view, t = game.seen_by(player), checks.integer("t", t)
+    policy = inputs.policy_table("policy", policy, view.n_states, view.n_actions)
+    replying = exact_reply(view.seat(t, of_opponent=True), policy, np.zeros(view.n_states, np.int64))
+    return max(float(view.value_at(t) - (1 - replying @ view.start)), 0.0)
+
+
 def _snapshot(mdp: NonStationaryMDP, t: int) -> Snapshot:
     check_tabular(mdp, "ns_envs.analysis")
     refuse_terminal_states(mdp)
@@ -193,10 +208,4 @@ def _snapshot(mdp: NonStationaryMDP, t: int) -> Snapshot:
 
 def _probabilities(mdp: NonStationaryMDP, policy: Any) -> np.ndarray:
     check_tabular(mdp, "ns_envs.analysis")
-    given, shape = inputs.numbers("policy", policy), (mdp.n_states, mdp.n_actions)
-    if given.shape == shape:
-        return inputs.distributions(given, lambda state: f"policy[{state}]")
-    if given.shape != shape[:1]:
-        raise ValueError(f"policy has shape {given.shape}: give {shape[0]} actions or {shape} probabilities.")
-    actions = [checks.integer(f"policy[{s}]", a, 0, mdp.n_actions - 1) for s, a in enumerate(given.tolist())]
-    return (np.array(actions)[:, None] == np.arange(mdp.n_actions)) * 1.0
+    return inputs.policy_table("policy", policy, mdp.n_states, mdp.n_actions)

@@ -169,3 +169,12 @@ for _name in ("Recommender", "PerformativeInventory", "PerformativeQueue"):
         _options = {"collection": "performative", "family": _name, "regime": _regime}
         register(f"{NAMESPACE}/{_name}-{_regime}-v0", "ns_envs.performative.families:build", **_options)
 register(f"{NAMESPACE}/Performative-v0", "ns_envs.performative.model:given_mdp", "performative", mdp=None)
+
+
+# Each copy has an opponent of its own, so `gym.make_vec` steps single environments.
+_GAME = "ns_envs.games.building:build"
+for _name in ("RockPaperScissors", "JammedRouting"):
+    for _regime in REGIMES[:2]:
+        register(f"{NAMESPACE}/{_name}-{_regime}-v0", _GAME, "games", None, family=_name, regime=_regime)
+register(f"{NAMESPACE}/Soccer-v0", _GAME, "games", None, family="Soccer", regime="Stationary")
+register(f"{NAMESPACE}/Game-v0", "ns_envs.games.model:given_game", "games", None, mdp=None)

@@ -65,12 +65,13 @@ def _print_results(found: Results) -> int:
                 columns=["Task", "Recovery", "Recovered"], errors="ignore"
             )
             terminal.show(cells, f"{catalogue.short(task)}: means with 95% intervals")
+    phrase = stats.board_measure(runs).scale.phrase
     if runs["env"].nunique() > 1:
         for title, board in tables.boards(runs).items():
-            terminal.show(tables.leaderboard_cells(board), f"{title}: IQM of relative regret, 95% interval")
+            terminal.show(tables.leaderboard_cells(board), f"{title}: IQM of {phrase}, 95% interval")
     if len(groups := stats.group_scores(runs)):
         for part in tables.slices(tables.group_cells(groups, stats.leaderboard(runs))[0], PRINTED_GROUPS):
-            terminal.show(part, tables.GROUPS_TITLE)
+            terminal.show(part, tables.GROUPS_TITLE.format(phrase))
     if len(found.pairs) > MAX_PRINTED_ROWS and "law" in runs:
         for part in tables.slices(tables.return_cells(stats.summary(runs)), PRINTED_GROUPS):
             terminal.show(part, tables.RETURNS_TITLE)

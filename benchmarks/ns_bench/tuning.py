@@ -242,9 +242,9 @@ def _score(found: Results, measure: str | None) -> tuple[float, dict[str, Any]]:
         measures, losses = pd.Series([measure]), values if MEASURES[measure].better == "lower" else -values
     if len(odd := runs["env"][losses.isna()]):
         raise ValueError(f"{odd.iloc[0]} has no {measure or 'relative regret'} to minimise: leave it out.")
-    if len(measures) > 1 and len(odd := measures.index[measures != "relative_regret"]):
+    if len(measures) > 1 and len(odd := measures.index[measures != stats.board_measure(runs).name]):
         raise ValueError(
-            f"{odd[0]} is scored by returns, in units of its own: tune on it alone, or --per-task."
+            f"{odd[0]} is scored by {measures[odd[0]]}, in units of its own: tune on it alone, or --per-task."
         )
     columns: dict[str, Any] = {measures.iloc[0]: float(values.mean()), "error": ""}
     if len(excess := stats.breaches(runs).dropna()):

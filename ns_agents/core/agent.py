@@ -12,7 +12,9 @@ from ns_envs.model.task import TaskModel, model_of
 from ns_envs.variation import Budget
 from ns_envs.wrappers.stack import stated_horizon
 
-Told = Literal["nothing", "costs", "impact", "budget", "local variation", "snapshot", "future"]
+Told = Literal[
+    "nothing", "costs", "impact", "opponent's action", "budget", "local variation", "snapshot", "future"
+]
 Kind = Literal["learner", "deep", "planner", "reference"]
 
 DWARFING = 1e6  # a penalty this many times the spread of the other rewards leaves a learner blind to them
@@ -45,6 +47,7 @@ class Agent(abc.ABC):
     tunable: ClassVar[dict[str, Tunable]] = {}
     has_paper_preset: ClassVar[bool] = False
     constrained: ClassVar[bool] = False  # whether `observe` takes the keywords `cost` and `cost_limit`
+    sees_opponent: ClassVar[bool] = False  # and whether it takes `opponent_action`
 
     def __init__(
         self,

@@ -20,6 +20,7 @@ from ns_envs.wrappers import guards
 from ns_envs.wrappers.stack import layers, stated_horizon
 
 CHUNK_SECONDS = 0.02  # Ctrl-C is heard only between calls into compiled code
+TOLD_KEYS = {"constrained": CHARGES, "sees_opponent": ("opponent_action",)}  # of info, by an agent's trait
 TRANSPARENT_WRAPPERS = (gym.wrappers.OrderEnforcing, gym.wrappers.PassiveEnvChecker)
 
 
@@ -55,6 +56,7 @@ def run(
     _check_agent(agent, env, scorer.mdp)
     horizon = _horizon_of(agent, env, scorer.mdp, horizon)
     recorder = Recorder(scorer, horizon, every, regret, step_bytes(env, scorer.mdp))
+    scorer.follow(env.unwrapped, regret)
     readings = checks.integer("diagnostics", diagnostics)
     observer = Observer(agent, horizon, checkpoints, readings and every * max(recorder.slots // readings, 1))
     if wrap is None and _can_compile(agent, env):
@@ -88,7 +90,7 @@ def _play_compiled(agent: Any, env: Any, seed: int, recorder: Recorder, observer
 
 def _play_in_python(agent: Any, env: gym.Env, clock: Recorded, observer: Observer) -> None:
     takes_time = "t" in checks.keywords(agent.act)
-    told = getattr(agent, "constrained", False)
+    told = [name for trait, names in TOLD_KEYS.items() if getattr(agent, trait, False) for name in names]
     state, _ = env.reset()
     while not clock.finished:
         if clock.t >= observer.due:
@@ -96,18 +98,18 @@ def _play_in_python(agent: Any, env: gym.Env, clock: Recorded, observer: Observe
         action = agent.act(state, t=clock.t) if takes_time else agent.act(state)
         next_state, reward, terminated, truncated, info = env.step(action)
         if told:
-            agent.observe(state, action, reward, next_state, terminated, truncated, **_charges(info))
+            agent.observe(state, action, reward, next_state, terminated, truncated, **_picked(info, told))
         else:
             agent.observe(state, action, reward, next_state, terminated, truncated)
         state = env.reset()[0] if (terminated or truncated) and not clock.finished else next_state
 
 
-def _charges(info: dict[str, Any]) -> dict[str, Any]:
-    if lacking := [name for name in CHARGES if name not in info]:
+def _picked(info: dict[str, Any], names: list[str]) -> dict[str, Any]:
+    if lacking := [name for name in names if name not in info]:
         raise ValueError(
-            f"The agent is constrained, but a step's info has no {lacking[0]!r}. Add it in a wrapper."
+            f"The agent asks for it, but a step's info has no {lacking[0]!r}. Add it in a wrapper."
         )
-    return {name: info[name] for name in CHARGES}
+    return {name: info[name] for name in names}
 
 
 def _train(agent: Any, env: Any, clock: Recorded, observer: Observer) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ns_envs import checks
 from ns_envs.model.tables import Tables, check_size, make_tables
 
 ROUNDING = 1e-6  # a row may miss 1 by this much, which float32 rounding stays within
@@ -66,6 +67,17 @@ def normalised(
 def distributions(rows: np.ndarray, name_of: Callable[[int], str]) -> np.ndarray:
     """`normalised`, for the rows of a matrix."""
     return normalised(rows.ravel(), np.arange(len(rows) + 1) * rows.shape[1], name_of).reshape(rows.shape)
+
+
+def policy_table(name: str, policy: Any, n_states: int, n_actions: int) -> np.ndarray:
+    """(S, A) probabilities, from those or from an action for each state."""
+    given, shape = numbers(name, policy), (n_states, n_actions)
+    if given.shape == shape:
+        return distributions(given, lambda state: f"{name}[{state}]")
+    if given.shape != shape[:1]:
+        raise ValueError(f"{name} has shape {given.shape}: give {n_states} actions or {shape} probabilities.")
+    actions = [checks.integer(f"{name}[{s}]", a, 0, n_actions - 1) for s, a in enumerate(given.tolist())]
+    return (np.array(actions)[:, None] == np.arange(n_actions)) * 1.0
 
 
 def weight_rows(weights: Any, n_components: int, start: int, stop: int | None) -> np.ndarray:

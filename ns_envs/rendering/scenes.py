@@ -41,6 +41,13 @@ def action_name(mdp: NonStationaryMDP, action: int) -> str:
     return mdp.layout["actions"][action] if "actions" in mdp.layout else f"action {action}"
 
 
+def state_line(n_states: int, state: int) -> Row:
+    shown = _window(state, n_states)
+    return Row(
+        "." * (shown.stop - shown.start), f"states {shown.start}-{shown.stop - 1}", agent=state - shown.start
+    )
+
+
 def _window(position: int, size: int) -> slice:
     first = max(0, min(position - MAX_COLUMNS // 2, size - MAX_COLUMNS))
     return slice(first, min(first + MAX_COLUMNS, size))
@@ -60,7 +67,7 @@ def _queue(mdp: NonStationaryMDP, state: int, t: int) -> list[Row]:
     return [_bar("jobs", _levels(mdp, state)[0], mdp.layout["buffer"])]
 
 
-def _routing(mdp: NonStationaryMDP, state: int, t: int) -> list[Row]:
+def routing(mdp: NonStationaryMDP, state: int, t: int) -> list[Row]:
     return [_bar(f"server {i}", jobs, mdp.layout["buffer"]) for i, jobs in enumerate(_levels(mdp, state))]
 
 
@@ -97,8 +104,7 @@ def _ground(mdp: NonStationaryMDP, state: int, t: int) -> list[Row]:
 def _any_model(mdp: NonStationaryMDP, state: int, t: int) -> list[Row]:
     """The states in a line, and below them where each action leads from here and what it pays."""
     shown = _window(state, mdp.n_states)
-    label = f"states {shown.start}-{shown.stop - 1}"
-    rows = [Row("." * (shown.stop - shown.start), label, agent=state - shown.start)]
+    rows = [state_line(mdp.n_states, state)]
     first = state * mdp.n_actions
     chances = mdp.P(t, sparse=True)[first : first + min(mdp.n_actions, MAX_ACTIONS)].toarray()
     rewards = mdp.r(t)[state]
@@ -112,7 +118,7 @@ def _any_model(mdp: NonStationaryMDP, state: int, t: int) -> list[Row]:
 
 _SCENES: dict[str, Callable[[NonStationaryMDP, int, int], list[Row]]] = {
     "Queue": _queue,
-    "Routing": _routing,
+    "Routing": routing,
     "Inventory": _inventory,
     "RiverSwim": _river,
     "GridWorld": _grid,

@@ -1,6 +1,6 @@
 """How play is scored: a task's scorer turns steps into series, and measures turn series into numbers."""
 
-from ns_envs.scoring.measures import MEASURES, Measure, Scores, declare, final
+from ns_envs.scoring.measures import MEASURES, Measure, Scale, Scores, declare, final
 from ns_envs.scoring.scorers import (
     Chunk,
     CostScorer,
@@ -19,6 +19,7 @@ __all__ = [
     "GainScorer",
     "Measure",
     "RegretScorer",
+    "Scale",
     "Scorer",
     "Scores",
     "declare",

@@ -14,6 +14,20 @@ Scores = Mapping[str, Any]
 and the facts stored with them."""
 
 
+class Scale(NamedTuple):
+    """How a leaderboard speaks of its measure, of which less is better."""
+
+    phrase: str
+    definition: str
+    marks: dict[float, str]  # what some values stand for
+
+
+RELATIVE = Scale(
+    "relative regret", "(agent − oracle) / (random − oracle) on the same MDP", {0: "oracle", 1: "random"}
+)
+A_STEP = Scale("regret a step", "regret over the number of steps", {0: "no regret"})
+
+
 class Measure(NamedTuple):
     """`compute` gives a number. A run has none if it gives NaN, or reads a name that the run lacks."""
 
@@ -24,6 +38,7 @@ class Measure(NamedTuple):
     style: str = ",.3f"  # a format specification
     versus: str | None = None  # the report draws the measure of that name against this one
     limit: float | None = None  # a run that is worse breaks the limit, and its agent ranks below the rest
+    scale: Scale | None = None  # if tasks share it, so that a leaderboard can sum it up over them
 
 
 MEASURES: dict[str, Measure] = {}
@@ -96,6 +111,11 @@ def _late_relative(scores: Scores) -> float:
     return (own - zero) / (one - zero) if one - zero > 1e-9 * np.abs(scores["optimal"]).max() else np.nan
 
 
+def _regret_a_step(scores: Scores) -> float:
+    """Only where random play sets no scale."""
+    return np.nan if "random_regret" in scores else scores["regret"][-1] / scores["steps"][-1]
+
+
 def _reward_a_step(scores: Scores) -> float:
     return np.nan if "regret" in scores else scores["earned"][-1] / scores["steps"][-1]
 
@@ -109,7 +129,8 @@ for _measure in (
     Measure("oracle_regret", "The oracle's regret", None, final("oracle_regret")),
     Measure("random_regret", "Random play's regret", None, final("random_regret")),
     Measure("clairvoyant_regret", "The clairvoyant optimum's regret", None, final("clairvoyant_regret")),
-    Measure("relative_regret", "Relative", "lower", relative_regret),
+    Measure("relative_regret", "Relative", "lower", relative_regret, scale=RELATIVE),
+    Measure("regret_a_step", "Regret a step", "lower", _regret_a_step, ".4f", scale=A_STEP),
     Measure("violation", "Violation", "lower", final("violation"), ",.0f", versus="regret"),
     Measure("peak_violation", "Peak violation", "lower", final("peak_violation"), ",.0f"),
     Measure("peak_share", "Peak violation a step", "lower", _peak_share, ".2%", "regret", PEAK_LIMIT),

@@ -33,6 +33,9 @@ class Scorer:
     def __init__(self, mdp: Any = None) -> None:
         self.mdp = mdp
 
+    def follow(self, core: Any, regret: bool) -> None:
+        """`run` names the bare environment first, for a scorer that needs more of it than chunks hold."""
+
     def series(self, chunk: Chunk, regret: bool = True) -> dict[str, np.ndarray]:
         """What each step adds to each running sum. Without `regret`, nothing need be solved."""
         return {"earned": chunk.mean}
@@ -45,7 +48,7 @@ class Scorer:
 class RegretScorer(Scorer, abc.ABC):
     """Dynamic regret: what the optimum is credited with, less the mean rewards."""
 
-    references = ("oracle", "random")
+    references: ClassVar[tuple[str, ...]] = ("oracle", "random")
 
     @abc.abstractmethod
     def optimum(self, times: np.ndarray, states: np.ndarray) -> np.ndarray:

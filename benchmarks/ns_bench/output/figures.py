@@ -22,13 +22,13 @@ from ns_bench.output.tables import OVER_LIMIT
 from ns_bench.results import stats
 from ns_bench.results.manifest import Pair
 from ns_bench.results.runs import Results
-from ns_envs.scoring import MEASURES, Measure, Scores
+from ns_envs.scoring import MEASURES, Measure, Scale, Scores
 
 TITLES = {"regret": "Dynamic regret", "return": "Return of an episode"}
 MARKERS = "os^vD<>p"  # agents that play alike show through each other
 
 
-def leaderboard(board: pd.DataFrame, look: dict[str, Look]) -> Figure:
+def leaderboard(board: pd.DataFrame, look: dict[str, Look], scale: Scale) -> Figure:
     board = board[board["runs"] > 0]
     group = pd.factorize(board["told"])[0]
     y = np.arange(len(board)) + 1.3 * group
@@ -49,7 +49,7 @@ def leaderboard(board: pd.DataFrame, look: dict[str, Look]) -> Figure:
     )
     for text in axes.get_yticklabels()[len(y) :]:
         text.set_fontweight("bold")
-    for x in (0, 1):
+    for x in scale.marks:
         axes.axvline(x, color="grey", alpha=0.5, linewidth=0.8, zorder=0)
     axes.tick_params(axis="y", length=0)
     axes.spines["left"].set_visible(False)
@@ -57,7 +57,8 @@ def leaderboard(board: pd.DataFrame, look: dict[str, Look]) -> Figure:
     hollow = (
         "" if board["complete"].all() else "\nHollow: fewer tasks or seeds, so not comparable with the rest"
     )
-    axes.set_xlabel(f"Relative regret (0 = oracle, 1 = random): IQM and 95% interval{hollow}")
+    marks = ", ".join(f"{x} = {meaning}" for x, meaning in scale.marks.items())
+    axes.set_xlabel(f"{scale.phrase.capitalize()} ({marks}): IQM and 95% interval{hollow}")
     axes.set_ylim(y[-1] + 0.8, -1.6)
     return figure
 

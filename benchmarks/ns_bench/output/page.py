@@ -17,6 +17,7 @@ from ns_bench.execution import measure
 from ns_bench.experiment import catalogue
 from ns_bench.output import drawing, figures, tables
 from ns_bench.output.sweep_figures import sweep_figures
+from ns_bench.results import stats
 from ns_bench.results.manifest import Pair
 from ns_bench.results.runs import Results
 from ns_bench.results.store import write_atomically
@@ -45,6 +46,7 @@ class Section(NamedTuple):
 def render(folder: Path, found: Results, analysis: tables.Analysis, stamp: str) -> str:
     runs, (summary, odds, boards, fits, groups) = found.table, analysis
     look = drawing.looks(found.pairs)
+    ranked_by = stats.board_measure(runs)
     numbers = itertools.count(1)
     (folder / "figures").mkdir(exist_ok=True)
 
@@ -56,7 +58,7 @@ def render(folder: Path, found: Results, analysis: tables.Analysis, stamp: str) 
         return Picture(Markup(svg[svg.index("<svg") :]), pdf)  # Matplotlib has escaped the labels.
 
     with drawing.style():
-        drawn = {title: figures.leaderboard(board, look) for title, board in boards.items()}
+        drawn = {title: figures.leaderboard(board, look, ranked_by.scale) for title, board in boards.items()}
         if drawn:
             write_atomically(folder / "leaderboard.png", _saved(next(iter(drawn.values())), "png", dpi=130))
         board_views = [
@@ -80,7 +82,7 @@ def render(folder: Path, found: Results, analysis: tables.Analysis, stamp: str) 
     loader = jinja2.PackageLoader("ns_bench", "output")
     environment = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
     environment.globals.update(zip=zip, dumps=json.dumps)
-    unscored = runs[(runs["status"] == "ok") & runs["relative_regret"].isna()]
+    unscored = runs[(runs["status"] == "ok") & runs[ranked_by.name].isna()]
     return environment.get_template("page.html").render(
         stamp=stamp,
         runs=runs,
@@ -89,6 +91,7 @@ def render(folder: Path, found: Results, analysis: tables.Analysis, stamp: str) 
         commands=dict.fromkeys(command for pair in found.pairs for command in pair.commands),
         look=look,
         boards=board_views,
+        scale=ranked_by.scale,
         groups=tables.group_cells(groups, next(iter(boards.values()))) if len(groups) else None,
         unscored=unscored["env"].map(catalogue.short).unique(),
         ranked=_compared(runs, odds, boards),

@@ -108,10 +108,11 @@ def _write_tables(folder: Path, runs: pd.DataFrame, analysis: tables.Analysis) -
         )
     if len(groups):
         by_group, best = tables.group_cells(groups, next(iter(boards.values())))
+        heading = tables.GROUPS_TITLE.format(stats.board_measure(runs).scale.phrase)
         files["leaderboard_groups.csv"] = tables.csv(groups)
-        files["leaderboard.md"] += f"\n{tables.GROUPS_TITLE}:\n\n{tables.markdown(by_group)}"
+        files["leaderboard.md"] += f"\n{heading}:\n\n{tables.markdown(by_group)}"
         files["leaderboard.tex"] += "".join(
-            "\n" + _titled(f"{tables.GROUPS_TITLE}:", tables.latex(part, best))
+            "\n" + _titled(f"{heading}:", tables.latex(part, best))
             for part in tables.slices(by_group, LATEX_COLUMNS - 1)
         )
     if len(returns := tables.return_cells(summary)):

@@ -14,7 +14,7 @@ from ns_envs.scoring import MEASURES, Measure
 BLANK = "-"
 WORDS = ("Task", "Agent", "Told", "Measure", "Against", "Law")  # the columns that hold no numbers
 BOLD_NOTE = "Bold: the best mean of a task, and the best among several agents that are told the same."
-GROUPS_TITLE = "By group: IQM of relative regret, with its 95% interval"
+GROUPS_TITLE = "By group: IQM of {}, with its 95% interval"
 RETURNS_TITLE = "Mean return / CVaR 5%, pooled over seeds. ~ marks a sampled law; the others are exact"
 POOLED_NOTE = (
     "Where a run is one episode, the CVaR is that of all seeds' returns together. An exact law has no "

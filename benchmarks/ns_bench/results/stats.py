@@ -1,7 +1,7 @@
 """Summaries of runs. The aggregate measures are those of Agarwal et al. (2021), "Deep reinforcement
 learning at the edge of the statistical precipice", with seeds resampled jointly across agents."""
 
-from typing import NamedTuple, get_args
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,6 @@ from ns_envs.scoring import MEASURES
 
 TOLD = (*get_args(Told), "reference")
 RESAMPLES = 2000
-RANKED_BY = ("relative_regret", "mean_return")  # the first that a task has
 
 
 class Estimate(NamedTuple):
@@ -39,16 +38,28 @@ def told_order(told: str) -> tuple[int, str]:
     return TOLD.index(first) if first in TOLD else 0, "" if told in TOLD else told
 
 
+def scaled_measures(runs: pd.DataFrame) -> list[str]:
+    """The names of those that a leaderboard can be of."""
+    return [name for name, measure in MEASURES.items() if measure.scale and name in runs]
+
+
+def board_measure(runs: pd.DataFrame) -> Any:
+    """The first of them that any run has."""
+    return MEASURES[runs[scaled_measures(runs)].notna().any().idxmax()]
+
+
 def ranking(runs: pd.DataFrame) -> pd.Series:
     """For each task, the name of the measure that its agents are compared by."""
-    known = runs.groupby("env", sort=False)[list(RANKED_BY)].count() > 0
+    known = runs.groupby("env", sort=False)[[*scaled_measures(runs), "mean_return"]].count() > 0
     return known.idxmax(axis="columns")
 
 
 def chosen(runs: pd.DataFrame) -> pd.Series:
     """Each run's value of its task's measure."""
     names = runs["env"].map(ranking(runs))
-    values = np.select([names == name for name in RANKED_BY], [runs[name] for name in RANKED_BY])
+    values = np.full(len(runs), np.nan)
+    for name in names.unique():
+        values[names == name] = runs[name][names == name]
     return pd.Series(values, runs.index)
 
 
@@ -124,21 +135,23 @@ def ablation(runs: pd.DataFrame, measure: str | None = None) -> pd.DataFrame:
     return means.loc[runs["env"].unique(), runs["agent"].unique()]
 
 
-def leaderboard(runs: pd.DataFrame, shared: bool = False) -> pd.DataFrame:
+def leaderboard(runs: pd.DataFrame, shared: bool = False, measure: str | None = None) -> pd.DataFrame:
     """A row for each agent: the interquartile mean of its relative regret over tasks and seeds.
 
     Agents are ranked among those told the same, and only if they have every task and seed of the table
     and break no limit. `over_limit` counts the runs that do.
     `shared` keeps just the tasks and seeds that all agents with any result have.
+    If no task has a relative regret, another `measure` with a scale stands in for it.
     """
-    scores = _scores(runs, runs["relative_regret"])
+    measure = checks.choice("measure", measure or board_measure(runs).name, scaled_measures(runs))
+    scores = _scores(runs, runs[measure])
     broken = runs[breaches(runs) > 0]
     if shared:
         scores = scores.dropna(axis="columns", how="all").dropna()
         broken = broken[broken.set_index(["env", "seed"]).index.isin(scores.index)]
     by_agent = runs.groupby("agent", sort=False)
     told, seconds = by_agent["told"].agg(_all_told), by_agent["seconds"].median()
-    scored = runs["env"].isin(runs["env"][runs["relative_regret"].notna()])
+    scored = runs["env"].isin(runs["env"][runs[measure].notna()])
     rows = []
     for agent in scores.columns.intersection(runs["agent"][scored], sort=False) if scored.any() else scores:
         own = scores[agent].dropna()
@@ -162,7 +175,9 @@ def leaderboard(runs: pd.DataFrame, shared: bool = False) -> pd.DataFrame:
 def group_scores(runs: pd.DataFrame) -> pd.DataFrame:
     """The leaderboard of each group of tasks, with a column `group`. Tasks in no group are left out."""
     groups = runs.groupby("group", sort=False) if "group" in runs else ()
-    boards = {group: leaderboard(own) for group, own in groups} or {"": leaderboard(runs)[:0]}
+    boards = {group: leaderboard(own, measure=board_measure(runs).name) for group, own in groups} or {
+        "": leaderboard(runs)[:0]
+    }
     return pd.concat(boards, names=["group"]).query("runs > 0").reset_index("group").reset_index(drop=True)
 
 
@@ -174,7 +189,7 @@ def improvement(runs: pd.DataFrame) -> pd.DataFrame:
     Ties count a half, every task weighs the same, and only the tasks and seeds that both have are used.
     """
     scored = (
-        runs[["relative_regret", "reward"]].notna().any(axis="columns")
+        runs[[*scaled_measures(runs), "reward"]].notna().any(axis="columns")
     )  # One-episode tasks have neither.
     scores = _scores(runs, losses(runs).where(scored))
     values = scores.to_numpy()
