@@ -64,7 +64,7 @@ class LinearController(ControlAgent):
             self._t = t if type(t) is int and t >= 0 else checks.integer("t", t)
         return self._action(state, self.offsets(1, self.generator)[0])
 
-    def observe(self, *step: Any, **flags: bool) -> None:
+    def observe(self, *step: Any, **flags: Any) -> None:
         self._move_clock(self._t + 1)
 
     def predict(

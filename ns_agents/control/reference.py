@@ -59,7 +59,7 @@ class Idle(ControlAgent):
     def act(self, state: Any, t: int | None = None) -> Any:
         return np.zeros(self.spaces[1].shape or (), np.float32)
 
-    def observe(self, *step: Any, **flags: bool) -> None:
+    def observe(self, *step: Any, **flags: Any) -> None:
         """It learns nothing."""
 
     def predict(self, observation: Any, state: Any = None, *_: Any, **__: Any) -> tuple[np.ndarray, Any]:

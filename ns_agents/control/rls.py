@@ -131,7 +131,7 @@ class RLS(LinearController):
     def offsets(self, count: int, generator: np.random.Generator) -> np.ndarray:
         return generator.normal(0, self.constants["exploration"], (count, self.mdp.action_size))
 
-    def observe(  # type: ignore[override]
+    def observe(
         self,
         state: Any,
         action: Any,

@@ -35,7 +35,7 @@ class Block(NamedTuple):
 
 def solved(frame_of: np.ndarray, matrices: Matrices, times: np.ndarray) -> Block:
     """Solve each frame, or refuse the first of `times` that has no certified optimum."""
-    A, B, Q, R = (np.require(stack, np.float64, "CW") for stack in matrices)
+    A, B, Q, R = (np.require(stack, np.float64, ["C", "W"]) for stack in matrices)
     count, n, m = B.shape
     P, K, H = np.empty((count, n, n)), np.empty((count, m, n)), np.empty((count, m, m))
     status, frame = riccati.solve(A, B, Q, R, P, K, H)

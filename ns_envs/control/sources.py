@@ -1,6 +1,7 @@
 """Where a plant's matrices come from. A user's are read and checked once; the families' are in `plants`."""
 
 import abc
+import math
 from typing import Any
 
 import numpy as np
@@ -40,7 +41,7 @@ class Stored(Source):
         shapes = {"A": (n, n), "B": (n, m), "Q": (n, n), "R": (m, m)}
         if called := [name for name in shapes if callable(given[name])]:
             checks.integer("With a function of t, horizon", horizon, 1, MAX_CALLS)
-            n_bytes = 16 * horizon * sum(np.prod(shapes[name]) for name in called)
+            n_bytes = 16 * horizon * sum(math.prod(shapes[name]) for name in called)
             checks.fits_in_memory(f"{', '.join(called)} at every step", n_bytes, "Use a shorter horizon.")
         self.block_steps = min(steps_per_block((n + m) ** 2), self.block_steps)
         self.starts, self.stacks = zip(
