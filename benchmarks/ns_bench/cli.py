@@ -225,7 +225,7 @@ def _parser() -> argparse.ArgumentParser:
     add = command(
         "reproduce", _reproduce, "Repeat a paper's experiment, and set its claims beside our figures."
     )
-    add("name", help="rats, ns-nac or sw-ucrl2-cw")
+    add("name", help="rats, ns-nac, sw-ucrl2-cw or plasticity")
     add(
         "--out",
         type=Path,

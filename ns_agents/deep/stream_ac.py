@@ -10,9 +10,10 @@ a bound plays the same action whatever the noise, and so learns nothing. `pull_b
 """
 
 import bisect
+import dataclasses
 import itertools
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
@@ -28,7 +29,8 @@ PAPER_NETWORK = SparseMLP((128, 128))
 CONTINUOUS = {"gamma": 0.9, "trace_decay": 0.5, "kappa": 2.0, "actor_kappa": 3.0, "ent_coef": 0.01}
 
 
-class Update(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Update:
     continuous: bool
     pull_back: bool
 

@@ -49,3 +49,10 @@ def test_drift_matters(family, regime):
 def test_drift_matters_in_the_hard_suite(task):
     for seed in SEEDS[:2]:
         assert shortfall(gym.make(task.target, drift_seed=seed, **task.options).unwrapped.mdp, UNEVEN) >= 0.15
+
+
+@pytest.mark.parametrize("task", [x for x in read("deep").envs if x.group == "Large"], ids=lambda x: x.label)
+def test_drift_matters_in_the_deep_suites_large_models(task):
+    mdp = gym.make(task.target, **task.options).unwrapped.mdp
+    assert mdp.n_states > 500
+    assert shortfall(mdp) >= 0.15

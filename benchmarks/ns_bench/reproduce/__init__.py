@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ns_envs import checks
 
-NAMES = ("rats", "ns-nac", "sw-ucrl2-cw")
+NAMES = ("rats", "ns-nac", "sw-ucrl2-cw", "plasticity")
 
 
 def reproduce(name: str, out: Path | str) -> None:

@@ -30,6 +30,11 @@ def mean_of(values: ArrayLike) -> Estimate:
     return Estimate(mean, mean - half, mean + half)
 
 
+def below(estimate: Estimate, limit: float) -> bool | None:
+    """None if the interval holds the limit."""
+    return None if estimate.low <= limit <= estimate.high else estimate.high < limit
+
+
 def show_claims(title: str, claims: Iterable[Claim], interval: str = "95% interval") -> None:
     rows = [(claim.what, claim.paper, *_cells(claim.ours), _verdict(claim.holds)) for claim in claims]
     terminal.show(pd.DataFrame(rows, columns=["Claim", "Paper", "Ours", interval, "Verdict"]), title)

@@ -10,7 +10,7 @@ from matplotlib.ticker import LogLocator
 
 import ns_agents
 from ns_bench.output import terminal
-from ns_bench.reproduce.claims import Claim, mean_of, plot, show_claims
+from ns_bench.reproduce.claims import Claim, below, mean_of, plot, show_claims
 from ns_bench.results.stats import Estimate
 from ns_envs import NonStationaryMDP
 
@@ -91,27 +91,23 @@ def exponent(x: np.ndarray, regret: np.ndarray) -> Estimate:
 def exponent_claim(sweep: Sweep, measured: Measured, agent: str) -> Claim:
     ours = exponent(measured.x, measured.regret[agent])
     paper = "bound {}/{}, lower bound {}/{}".format(*sweep.upper, *sweep.lower)
-    holds = _below(ours, sweep.upper[0] / sweep.upper[1])
+    holds = below(ours, sweep.upper[0] / sweep.upper[1])
     learns = np.any(measured.regret[agent].mean(axis=0) < NEAR_RANDOM * measured.regret[RANDOM].mean(axis=0))
     return Claim(f"Exponent of {sweep.label}", paper, ours, None if holds and not learns else holds)
 
 
 def experiment_claims(sweep: Sweep, by_horizon: Measured) -> Iterator[Claim]:
     growth = exponent(by_horizon.x, by_horizon.regret[PAPER])
-    yield Claim("Exponent of T", f"sublinear: below {SUBLINEAR}", growth, _below(growth, SUBLINEAR))
+    yield Claim("Exponent of T", f"sublinear: below {SUBLINEAR}", growth, below(growth, SUBLINEAR))
     ours = by_horizon.regret[PAPER][:, 0]
     share = mean_of(ours / by_horizon.regret[RANDOM][:, 0])
     yield Claim(
-        "Regret over random play's", f"it learns: below {NEAR_RANDOM}", share, _below(share, NEAR_RANDOM)
+        "Regret over random play's", f"it learns: below {NEAR_RANDOM}", share, below(share, NEAR_RANDOM)
     )
     envs = [_env(sweep.tasks[0], seed) for seed in range(SEEDS)]
     for rival in RIVALS:
         ratio = mean_of(ours / [_regret(rival, "paper", env, seed) for seed, env in enumerate(envs)])
-        yield Claim(f"Regret over {rival}'s", "comparable: below 1.25", ratio, _below(ratio, 1.25))
-
-
-def _below(estimate: Estimate, limit: float) -> bool | None:
-    return None if estimate.low <= limit <= estimate.high else estimate.high < limit
+        yield Claim(f"Regret over {rival}'s", "comparable: below 1.25", ratio, below(ratio, 1.25))
 
 
 def _measure(field: str, sweep: Sweep) -> Measured:
