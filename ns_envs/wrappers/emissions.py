@@ -40,7 +40,6 @@ class Emitting(gym.Wrapper, gym.utils.RecordConstructorArgs):
                 "Apply it before the other wrappers that change observations."
             )
         self._n_states = int(space.n)
-        self._generator = np.random.default_rng()
         self._ahead: list[np.ndarray] = []
 
     def reset(
@@ -79,6 +78,11 @@ class Emitting(gym.Wrapper, gym.utils.RecordConstructorArgs):
         if state is None:
             raise ValueError(f"No state looks like this. Give an observation of this {type(self).__name__}.")
         return state
+
+    @functools.cached_property
+    def _generator(self) -> np.random.Generator:
+        """For a reset with no seed. It is made late, since the benchmark keys runs by a new task's state."""
+        return np.random.default_rng()
 
     @functools.cached_property
     def _states(self) -> dict[bytes, int]:

@@ -3,7 +3,8 @@ import pytest
 
 import ns_agents
 from ns_bench.experiment.description import read
-from ns_envs.wrappers import ObserveRich
+from ns_bench.experiment.fingerprints import Fingerprints
+from ns_envs.wrappers import ObservePixels, ObserveRich
 
 SUITE = read("deep")
 
@@ -24,3 +25,9 @@ def test_a_short_memory_beats_a_long_one(task):
     chance = ns_agents.run(ns_agents.make("random", bare), bare).regret[-1]
     assert short < long - 0.1 * chance
     assert short < 0.7 * chance
+
+
+@pytest.mark.parametrize("wrapper", [ObserveRich, ObservePixels])
+def test_a_task_built_again_has_the_same_fingerprint_so_its_runs_resume(wrapper):
+    first, second = (wrapper(gym.make("ns_envs/Queue-Drift-v0", horizon=100)) for _ in range(2))
+    assert Fingerprints().of(first) == Fingerprints().of(second)

@@ -32,7 +32,7 @@ def mean_of(values: ArrayLike) -> Estimate:
 
 def below(estimate: Estimate, limit: float) -> bool | None:
     """None if the interval holds the limit."""
-    return None if estimate.low <= limit <= estimate.high else estimate.high < limit
+    return True if estimate.high < limit else False if estimate.low > limit else None
 
 
 def show_claims(title: str, claims: Iterable[Claim], interval: str = "95% interval") -> None:
