@@ -12,11 +12,12 @@ def test_regret_is_a_floored_ratio_of_means_over_seeds():
     assert tracker_study.excess_regret(runs).loc["q"].to_dict() == pytest.approx({"a": 40 / 200, "b": 0.01})
 
 
-def test_the_study_tunes_a_rival_and_compares_with_it(tmp_path, monkeypatch, capsys):
-    group = [tracker_study.task("Queue-Drift", horizon=2000)], ["ns-nac"], 1, 2
-    monkeypatch.setattr(tracker_study, "GROUPS", {"changing": group})
-    tracker_study.tune(tmp_path, workers=1)
-    tracker_study.compare(tmp_path, workers=1)
+def test_the_study_tunes_a_rival_and_compares_with_it(tmp_path, capsys):
+    group = tracker_study.Group(
+        [tracker_study.task("Queue-Drift", horizon=2000)], ["ns-nac"], ["ns-nac"], 1, 2
+    )
+    tracker_study.tune(tmp_path, 1, {"changing": group})
+    tracker_study.compare(tmp_path, 1, {"changing": group})
     row = next(line for line in capsys.readouterr().out.splitlines() if line.startswith("| Queue-Drift"))
     _, ours, rival, theirs, ratio = (cell.strip(" %") for cell in row.strip("|").split("|"))
     assert rival == "ns-nac"

@@ -1,9 +1,11 @@
 """What the tracker remembers.
 
-Time is measured by `age`, which grows by about 1 while the world becomes unrelated to what it was.
 An outcome is a (state, action, next state) that has been seen; next state S stands for termination.
+An axis of length K has an entry for each time scale, and one of length M for each regime. A time scale
+has its own clock, `age`, which grows by about 1 while the world becomes unrelated to what it was.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -13,8 +15,10 @@ from ns_envs.kernels.jit import record, scalars
 
 OUTCOME_CELLS = 2**20  # past this many, a pair's rarest outcome gives way to a new one
 FEWEST_SLOTS = 32
+PACE_RATIO = 4  # between neighbouring time scales
 N_TRENDS = 4  # shared features beside one for each action: constant, state, action and move
-N_TRUSTS = 5
+N_TRUSTS, N_CAPS = 5, 7  # candidates 1, 4, 16, ... for the visits that old counts are worth
+DELAY = 8  # steps before one is credited to a regime, so that a switch can be noticed first
 MOST_CHANGES = 10_000  # the latest are listed
 
 
@@ -22,10 +26,19 @@ def _record(floats: str, integers: str = "") -> np.dtype:
     return record(**dict.fromkeys(floats.split(), np.float64), **dict.fromkeys(integers.split(), np.int64))
 
 
-# `age` is that of the last visit, and `recent` is the count of visits, discounted up to then.
-PAIR = _record("age visits recent last_reward level variance usual looks spread hope", "n_outcomes")
-OUTCOME = _record("age visits recent exposure base last_reward offset noise_sum noise_weight")
-MOVE = _record("seen expected tilt")
+# `step` is that of the last visit.
+PAIR = _record("visits last_reward hope", "step n_outcomes")
+OUTCOME = _record("visits last_reward mean_reward noise_sum noise_weight", "step")
+FILTER = _record(
+    "pace age loss surprise spread_sum spread_weight miss_sum miss_weight shared_age shared_looks",
+    "alarm_step",
+)
+LEVEL = _record("age mean variance usual looks spread")
+RATE = _record("base exposure")
+MOVE = _record("seen expected")
+SLOPE = _record("value evidence information")
+TALLY = record(count=np.float64, mean=np.float32, variance=np.float32)
+WAITING = _record("reward miss weight", "state action slot")
 
 
 class TrackerSettings(NamedTuple):
@@ -33,31 +46,61 @@ class TrackerSettings(NamedTuple):
     shared_optimism: float
     transition_optimism: float
     novelty: float
-    slowest_pace: float
-    pace_step: float
-    jump: float
     frontier: float
+    curiosity: float
+    slowest_pace: float
+    fastest_pace: float
+    jump: float
+    surprise_limit: float
     level_prior: float
     shared_prior: float
+    pooled_looks: float
     transition_forgetting: float
     move_forgetting: float
     move_prior: float
-    trust: float
-    surprise_limit: float
-    shift_limit: float
+    lean_prior: float
     uses_offsets: bool
-    learns_volatility: bool
+    calibrates: bool
     learns_trust: bool
+    remembers: bool
     ended_reward: float
 
 
-class Shared(NamedTuple):
-    """A Kalman filter on the weights of the features that all outcomes share."""
+class Rewards(NamedTuple):
+    """A Kalman filter for each time scale."""
 
-    weights: np.ndarray
-    covariance: np.ndarray
-    usual: np.ndarray  # the weights' mean over the ages
+    filters: np.ndarray  # (K,)
+    levels: np.ndarray  # (S, A, K)
+    offsets: np.ndarray  # (S, A, K, slots)
+    weights: np.ndarray  # (K, features), as are their mean and spread over the ages
+    usual: np.ndarray
+    spread: np.ndarray
+    covariance: np.ndarray  # (K, features, features)
     pull: np.ndarray  # covariance @ features, for the outcome last predicted
+
+
+class Transitions(NamedTuple):
+    rates: np.ndarray  # (S, A, slots)
+    recent: np.ndarray  # (S, A, K, slots); times `unit`, they are the discounted counts
+    unit: np.ndarray  # (S, A, K), as are the counts' sums
+    recent_total: np.ndarray
+    moves: np.ndarray  # (K, 2 S + 1), by S + next state - state, as are the next two
+    leans: np.ndarray
+    tilts: np.ndarray
+    new_moves: np.ndarray  # (2 S + 1,), since the tilts were last set
+    slopes: np.ndarray  # (K + 1,); the last holds what is new
+    tilt_belief: np.ndarray  # (K,)
+    belief: np.ndarray  # (N_TRUSTS, K)
+
+
+class Regimes(NamedTuple):
+    tallies: np.ndarray  # (S, A, M, slots): each outcome's count, its mean reward and that mean's variance
+    totals: np.ndarray  # (S, A, M)
+    steps: np.ndarray  # (M,)
+    belief: np.ndarray  # (M,)
+    cap_belief: np.ndarray
+    waiting: np.ndarray  # a ring of the last DELAY steps
+    now: np.ndarray
 
 
 class TrackerMemory(NamedTuple):
@@ -67,9 +110,10 @@ class TrackerMemory(NamedTuple):
     outcomes: np.ndarray  # (S, A, slots), as are the next two
     successor: np.ndarray
     probability: np.ndarray
-    moves: np.ndarray  # (2 S + 1,), by S + next state - state
-    shared: Shared
-    trust_belief: np.ndarray
+    payoff: np.ndarray  # (slots,): each outcome's reward, for the pair last estimated
+    rewards: Rewards
+    transitions: Transitions
+    regimes: Regimes
     values: np.ndarray  # (S + 1,), relative to the best state visited
     backed_up: np.ndarray
     visited: np.ndarray
@@ -78,28 +122,24 @@ class TrackerMemory(NamedTuple):
 
 def new_memory(settings: TrackerSettings, n_states: int, n_actions: int, discount: float) -> TrackerMemory:
     slots = min(n_states + 1, max(OUTCOME_CELLS // (n_states * n_actions), FEWEST_SLOTS))
-    shape, n_features = (n_states, n_actions, slots), n_actions + N_TRENDS
-    n_bytes = n_states * n_actions * slots * (OUTCOME.itemsize + 12) + 8 * n_features**2
+    shape, n_regimes = (n_states, n_actions, slots), 16 if settings.remembers else 1
+    n_scales = 1 + int(math.log(max(settings.fastest_pace / settings.slowest_pace, 1), PACE_RATIO))
+    cell_bytes = OUTCOME.itemsize + RATE.itemsize + 12 + 16 * n_scales + TALLY.itemsize * n_regimes
+    n_bytes = math.prod(shape) * cell_bytes + 8 * n_scales * (n_actions + N_TRENDS) ** 2
     checks.fits_in_memory("The tracker's model", n_bytes, "Use fewer states or actions.")
+
+    counts = "steps n_visited n_tried n_outcomes n_changes switch_step alarm_step tilt_step"
+    planning = "next_pair refresh_work sweep_work"
     now = scalars(
-        **dict.fromkeys(
-            ["steps", "n_visited", "n_outcomes", "next_pair", "work", "n_changes", "alarm_step"], np.int64
-        ),
-        **dict.fromkeys(
-            ["age", "pace", "alarm_age", "shared_age", "shared_looks", "trust", "discount"], float
-        ),
-        **dict.fromkeys(["surprise", "rise", "fall"], float),
-        **dict.fromkeys(["reward_mean", "reward_variance", "reward_weight"], float),
+        **dict.fromkeys(f"{counts} {planning} reward_scale row_scale tilt_scale".split(), np.int64),
+        **dict.fromkeys(["trust", "discount", "repeats"], float),
+        **dict.fromkeys(["reward_mean", "reward_variance", "reward_weight", "signal"], float),
         **dict.fromkeys(["noise_sum", "noise_weight", "offset_sum", "offset_weight"], float),
-        **dict.fromkeys(["spread_sum", "spread_weight"], float),
     )
-    now["pace"], now["trust"], now["discount"] = settings.slowest_pace, settings.trust, discount
-    now["shared_looks"], now["reward_variance"] = 1, 0.05
+    now["trust"], now["discount"], now["reward_variance"] = 30, discount, 0.05
+    now["reward_scale"] = now["row_scale"] = now["tilt_scale"] = min(1, n_scales - 1)
     for pooled in ("noise", "offset"):  # one imagined sample with a deviation of 0.1
         now[f"{pooled}_sum"], now[f"{pooled}_weight"] = 0.01, 1
-    moves = np.zeros(2 * n_states + 1, MOVE)
-    moves["tilt"] = 1
-    vector, matrix = (n_features,), (n_features, n_features)
     return TrackerMemory(
         settings,
         now,
@@ -107,11 +147,56 @@ def new_memory(settings: TrackerSettings, n_states: int, n_actions: int, discoun
         np.zeros(shape, OUTCOME),
         np.zeros(shape, np.uint32),
         np.zeros(shape),
-        moves,
-        Shared(*map(np.zeros, (vector, matrix, vector, vector))),
-        np.full(N_TRUSTS, 1 / N_TRUSTS),
+        np.zeros(slots),
+        _new_rewards(*shape, settings.slowest_pace * PACE_RATIO ** np.arange(n_scales)),
+        _new_transitions(*shape, n_scales),
+        _new_regimes(*shape, n_regimes),
         np.zeros(n_states + 1),
         np.zeros(n_states + 1),
         np.zeros(n_states + 1, np.bool_),
         np.zeros(MOST_CHANGES, np.int64),
+    )
+
+
+def _new_rewards(S: int, A: int, slots: int, paces: np.ndarray) -> Rewards:
+    K, n_features = len(paces), A + N_TRENDS
+    filters = np.zeros(K, FILTER)
+    filters["pace"], filters["shared_looks"] = paces, 1
+    levels, offsets = np.zeros((S, A, K), LEVEL), np.zeros((S, A, K, slots))
+    weights, usual, spread = np.zeros((3, K, n_features))
+    covariance = np.zeros((K, n_features, n_features))
+    return Rewards(filters, levels, offsets, weights, usual, spread, covariance, np.zeros(n_features))
+
+
+def _new_transitions(S: int, A: int, slots: int, K: int) -> Transitions:
+    return Transitions(
+        rates=np.zeros((S, A, slots), RATE),
+        recent=np.zeros((S, A, K, slots)),
+        unit=np.ones((S, A, K)),
+        recent_total=np.zeros((S, A, K)),
+        moves=np.zeros((K, 2 * S + 1), MOVE),
+        leans=np.ones((K, 2 * S + 1)),
+        tilts=np.ones((K, 2 * S + 1)),
+        new_moves=np.zeros(2 * S + 1, MOVE),
+        slopes=np.zeros(K + 1, SLOPE),
+        tilt_belief=np.ones(K),
+        belief=np.ones((N_TRUSTS, K)),
+    )
+
+
+def _new_regimes(S: int, A: int, slots: int, M: int) -> Regimes:
+    now = scalars(
+        **dict.fromkeys(["current", "n_regimes", "n_switches", "n_waiting"], np.int64),
+        **dict.fromkeys(["strangeness", "resolution", "cap"], float),
+        **dict.fromkeys(["between_sum", "between_weight", "misfit_sum", "misfit_weight"], float),
+    )
+    now["n_regimes"], now["resolution"] = 1, 0.02
+    return Regimes(
+        tallies=np.zeros((S, A, M, slots), TALLY),
+        totals=np.zeros((S, A, M)),
+        steps=np.zeros(M),
+        belief=1.0 * (np.arange(M) == 0),
+        cap_belief=np.ones(N_CAPS),
+        waiting=np.zeros(DELAY, WAITING),
+        now=now,
     )

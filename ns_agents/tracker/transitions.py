@@ -1,10 +1,6 @@
-"""Tracking transitions: a pair's recent counts, shrunk by a learned amount toward
+"""Tracking transitions: a pair's recent counts, shrunk toward its tilted lifetime frequencies.
 
-    P(s' | s, a)  proportional to  base(s, a, s') * tilt(s' - s)
-
-A base is a lifetime frequency. A tilt says how much commoner than usual a move is now, over all pairs,
-so one state's news of a faster server reaches every state. Each is a count divided by what the other
-led us to expect.
+Counts are kept at each time scale. The scale and the shrinkage that have predicted best are used.
 """
 
 import math
@@ -12,17 +8,16 @@ import math
 import numpy as np
 
 from ns_agents.tracker.memory import N_TRUSTS, TrackerMemory
+from ns_agents.tracker.tilts import TINY, elapsed, expose, fill_rates, rescale, weigh_tilts
 from ns_envs.kernels.jit import Record, hot
-
-TRUST_SHARE = 1e-4  # the belief that moves back to uniform at each step, so that no candidate dies
 
 
 @hot
-def find_outcome(memory: TrackerMemory, state: int, action: int, next_state: int) -> int:
+def find_outcome(memory: TrackerMemory, s: int, a: int, next_state: int) -> int:
     """The slot of an outcome, which is given one if it is new."""
-    pair, outcomes = memory.pairs[state, action], memory.outcomes[state, action]
+    pair, outcomes = memory.pairs[s, a], memory.outcomes[s, a]
     for slot in range(pair.n_outcomes):
-        if memory.successor[state, action, slot] == next_state:
+        if memory.successor[s, a, slot] == next_state:
             return slot
     slot = pair.n_outcomes
     if slot < len(outcomes):
@@ -33,107 +28,110 @@ def find_outcome(memory: TrackerMemory, state: int, action: int, next_state: int
         for other in range(len(outcomes)):
             if outcomes[other].visits < outcomes[slot].visits:
                 slot = other
-    memory.successor[state, action, slot] = next_state
+    memory.successor[s, a, slot] = next_state
     return slot
 
 
 @hot
-def estimate_row(memory: TrackerMemory, state: int, action: int) -> tuple[float, float]:
-    """Set a visited pair's probabilities. Give the recent and the lifetime visits that they are worth."""
-    pair = memory.pairs[state, action]
-    kept = _kept(memory, pair)
-    recent, lifetime = kept * pair.recent, _lifetime_worth(memory.now[0].trust, pair)
-    per_recent = kept / (recent + lifetime)
-    per_rate = lifetime / (recent + lifetime) / _fill_rates(memory, state, action)
+def estimate_row(memory: TrackerMemory, s: int, a: int) -> float:
+    """Set a visited pair's probabilities. Give the visits that they are worth."""
+    now, pair, transitions = memory.now[0], memory.pairs[s, a], memory.transitions
+    k = np.uintp(now.row_scale)
+    kept, lifetime = _kept(memory, pair, k), worth_of(pair.visits, now.trust)
+    evidence = kept * transitions.recent_total[s, a, k] + lifetime
+    per_count = kept * transitions.unit[s, a, k] / evidence
+    per_rate = lifetime / evidence / fill_rates(memory, s, a)
+    chances, counts = memory.probability[s, a], transitions.recent[s, a, k]
     for slot in range(np.uintp(pair.n_outcomes)):
-        from_lifetime = per_rate * memory.probability[state, action, slot]
-        memory.probability[state, action, slot] = (
-            from_lifetime + per_recent * memory.outcomes[state, action, slot].recent
-        )
-    return recent, lifetime
+        chances[slot] = per_rate * chances[slot] + per_count * counts[slot]
+    return evidence
 
 
 @hot
-def count_transition(memory: TrackerMemory, state: int, action: int, seen: int) -> None:
-    """Count the outcome in slot `seen`. The pair's probabilities are stale until `estimate_row`."""
-    pair, outcome = memory.pairs[state, action], memory.outcomes[state, action, seen]
-    kept, total = _kept(memory, pair), _fill_rates(memory, state, action)
+def count_transition(memory: TrackerMemory, s: int, a: int, seen: int) -> tuple[float, float]:
+    """Count the outcome in slot `seen`. Give the chance that it had, and the visits which that rested on.
+
+    The pair's probabilities are stale until `estimate_row`.
+    """
+    now, pair, transitions = memory.now[0], memory.pairs[s, a], memory.transitions
+    _discount_counts(memory, s, a)
+    chance = evidence = 1.0
     # Only a choice among known outcomes says anything about tilts.
-    informative = outcome.visits > 0 and pair.n_outcomes > 1
-    pair.recent *= kept
+    if memory.outcomes[s, a, seen].visits > 0 and pair.n_outcomes > 1:
+        share = 1 / fill_rates(memory, s, a)
+        frequency, lifetime = share * memory.probability[s, a, seen], worth_of(pair.visits, now.trust)
+        chance, evidence = _shrunk(memory, s, a, np.uintp(now.row_scale), seen, frequency, lifetime)
+        expose(memory, s, a, seen, share)
+        # A sample of the steps is enough to weigh so few candidates.
+        if now.steps % 2 == 0:
+            _weigh_memories(memory, s, a, seen, frequency)
+        if now.steps % 4 == 0:
+            weigh_tilts(memory, s, a, seen)
+    else:
+        for slot in range(np.uintp(pair.n_outcomes)):
+            known = memory.outcomes[s, a, slot].visits > 0
+            transitions.rates[s, a, slot].exposure += 1 if known else pair.visits + 1
     for slot in range(np.uintp(pair.n_outcomes)):
-        other, move = memory.outcomes[state, action, slot], _move(memory, state, action, slot)
-        other.recent = other.recent * kept if other.recent > 1e-100 else 0.0  # subnormal numbers are slow
-        if informative:
-            other.exposure += move.tilt / total
-            move.expected += other.base / total
-        else:
-            other.exposure += 1 if other.visits > 0 else pair.visits + 1
-        other.base = (other.visits + (slot == seen)) / other.exposure
-    if informative:
-        _move(memory, state, action, seen).seen += 1
-        if memory.settings.learns_trust:
-            _learn_trust(memory, pair, outcome, memory.probability[state, action, seen] / total)
-    pair.recent += 1
-    pair.visits += 1
-    outcome.recent += 1
-    outcome.visits += 1
+        rate = transitions.rates[s, a, slot]
+        rate.base = (memory.outcomes[s, a, slot].visits + (slot == seen)) / rate.exposure
+    for k in range(np.uintp(len(transitions.tilts))):
+        transitions.recent_total[s, a, k] += 1
+        transitions.recent[s, a, k, seen] += 1 / transitions.unit[s, a, k]
+    return chance, evidence
 
 
 @hot
-def update_tilts(memory: TrackerMemory, elapsed: float) -> None:
-    """Forget for `elapsed` ages, and set how much commoner than usual each move is now."""
-    kept = math.exp(-min(memory.settings.move_forgetting * elapsed, 200.0))
-    for i in range(len(memory.moves)):
-        move = memory.moves[i]
-        if move.expected > 1e-100:
-            move.seen *= kept
-            move.expected *= kept
-            move.tilt = (move.seen + memory.settings.move_prior) / (
-                move.expected + memory.settings.move_prior
-            )
+def worth_of(visits: float, cap: float) -> float:
+    """Old frequencies count for at most `cap` visits, and for no more than they rest on."""
+    return cap * visits / (cap + visits)
 
 
 @hot
-def _move(memory: TrackerMemory, state: int, action: int, slot: int) -> Record:
-    return memory.moves[np.uintp(len(memory.pairs) - state + memory.successor[state, action, slot])]
+def _discount_counts(memory: TrackerMemory, s: int, a: int) -> None:
+    pair, transitions = memory.pairs[s, a], memory.transitions
+    for k in range(np.uintp(len(transitions.tilts))):
+        kept, counts = _kept(memory, pair, k), transitions.recent[s, a, k]
+        transitions.recent_total[s, a, k] *= kept
+        transitions.unit[s, a, k] *= kept
+        if transitions.unit[s, a, k] < 1e-50:
+            for slot in range(np.uintp(pair.n_outcomes)):
+                counts[slot] = counts[slot] * transitions.unit[s, a, k] + TINY
+            transitions.unit[s, a, k] = 1.0
 
 
 @hot
-def _fill_rates(memory: TrackerMemory, state: int, action: int) -> float:
-    """Put base * tilt in the place of a pair's probabilities, and give the sum."""
-    total = 0.0
-    for slot in range(np.uintp(memory.pairs[state, action].n_outcomes)):
-        rate = memory.outcomes[state, action, slot].base * _move(memory, state, action, slot).tilt
-        memory.probability[state, action, slot] = rate
-        total += rate
-    return total
+def _shrunk(
+    memory: TrackerMemory, s: int, a: int, k: int, slot: int, frequency: float, worth: float
+) -> tuple[float, float]:
+    """An outcome's chance from the counts of scale k and a `frequency` worth some visits, and their sum."""
+    transitions = memory.transitions
+    evidence = transitions.recent_total[s, a, k] + worth
+    count = transitions.recent[s, a, k, slot] * transitions.unit[s, a, k]
+    return (count + worth * frequency) / evidence, evidence
 
 
 @hot
-def _kept(memory: TrackerMemory, pair: Record) -> float:
-    return math.exp(-min(memory.settings.transition_forgetting * (memory.now[0].age - pair.age), 200.0))
+def _kept(memory: TrackerMemory, pair: Record, k: int) -> float:
+    return math.exp(-min(memory.settings.transition_forgetting * elapsed(memory, pair.step, k), 100.0))
 
 
 @hot
-def _lifetime_worth(trust: float, pair: Record) -> float:
-    """Lifetime frequencies count for at most `trust` visits, and for no more than they rest on."""
-    return trust * pair.visits / (trust + pair.visits)
-
-
-@hot
-def _learn_trust(memory: TrackerMemory, pair: Record, outcome: Record, frequency: float) -> None:
-    """Weigh the candidates 1, 4, 16, ... by how well each predicted this outcome."""
-    belief = memory.trust_belief
-    total, candidate = 0.0, 1.0
+def _weigh_memories(memory: TrackerMemory, s: int, a: int, seen: int, frequency: float) -> None:
+    """Update the belief in each time scale's counts, with each candidate for the trust in `frequency`."""
+    now, belief = memory.now[0], memory.transitions.belief
+    top, candidate = 0.0, 1.0
     for i in range(N_TRUSTS):
-        worth = _lifetime_worth(candidate, pair)
-        belief[i] *= (outcome.recent + worth * frequency) / (pair.recent + worth)
-        total += belief[i]
+        worth = worth_of(memory.pairs[s, a].visits, candidate)
+        for k in range(np.uintp(belief.shape[1])):
+            belief[i, k] *= _shrunk(memory, s, a, k, seen, frequency, worth)[0]
+            if belief[i, k] > top:
+                top, now.row_scale = belief[i, k], k
         candidate *= 4
-    doubt, inverse = 0.0, 1.0
+    total, doubt, inverse = 0.0, 0.0, 1.0
     for i in range(N_TRUSTS):
-        belief[i] = belief[i] * ((1 - TRUST_SHARE) / total) + TRUST_SHARE / N_TRUSTS
-        doubt += belief[i] * inverse
+        rescale(belief[i], top)
+        total += belief[i, now.row_scale]
+        doubt += belief[i, now.row_scale] * inverse
         inverse /= 4
-    memory.now[0].trust = 2 / doubt
+    if memory.settings.learns_trust:
+        now.trust = 1.5 * total / doubt

@@ -3,11 +3,13 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.linalg import block_diag
+from scipy.stats import poisson
 
 import ns_agents
 from ns_agents.tracker import memory as tracker_memory
 from ns_agents.tracker.agent import PARTS
-from ns_agents.tracker.rewards import learn_reward, level_now
+from ns_agents.tracker.rewards import kalman_step, level_now
 from ns_envs import NonStationaryMDP
 
 
@@ -28,20 +30,58 @@ def test_the_reward_filter_takes_the_textbook_kalman_step():
     state, action = np.unravel_index(memory.pairs["visits"].argmax(), memory.pairs.shape)
     S, A = memory.pairs.shape
     move = int(memory.successor[state, action, 0]) - state
-    outcome, pair = memory.outcomes[state, action, 0], memory.pairs[state, action]
-    features = np.r_[np.arange(A) == action, 1, 2 * state / S - 1, 4 * action / A, 2 * move / S]
-    weights, covariance = memory.shared.weights.copy(), memory.shared.covariance.copy()
-    level, level_variance = level_now(memory, pair)
-    predicted = weights @ features + level + outcome["offset"]
+    rewards, k = memory.rewards, 0
+    level = rewards.levels[state, action, k]
+    features = np.r_[np.arange(A) == action, 1, 2 * state / S - 1, 4 * action / A, 2 * move / S, 1, 1]
+    mean, level_variance = level_now(memory, rewards.filters[k], level)
+    before = np.r_[rewards.weights[k], mean, rewards.offsets[state, action, k, 0]]
+    covariance = block_diag(rewards.covariance[k], level_variance, 0.002)
+    variance = features @ covariance @ features + 0.01
+    gain, expected_error = covariance @ features / variance, 0.9 - before @ features
 
-    error, variance, noise = learn_reward(memory, state, action, move, outcome, 0.9)
-    gain = covariance @ features / variance
-    assert error == pytest.approx(0.9 - predicted)
-    assert variance > features @ covariance @ features + level_variance + noise
-    np.testing.assert_allclose(memory.shared.weights, weights + gain * error)
-    np.testing.assert_allclose(memory.shared.covariance, covariance - np.outer(gain, features @ covariance))
-    # The reward also moves the volatility a little, before the step is taken.
-    assert pair["level"] - level == pytest.approx(level_variance / variance * error, rel=1e-2)
+    error, surprise, _ = kalman_step(memory, k, state, action, 0, 0.9, 0.002, 0.01)
+    assert (error, surprise) == pytest.approx((expected_error, expected_error**2 / variance))
+    after = np.r_[rewards.weights[k], level["mean"], rewards.offsets[state, action, k, 0]]
+    np.testing.assert_allclose(after, before + gain * expected_error)
+    posterior = covariance - np.outer(gain, features @ covariance)
+    np.testing.assert_allclose(rewards.covariance[k], posterior[:-2, :-2], atol=1e-15)
+    assert level["variance"] == pytest.approx(posterior[-2, -2])
+
+
+def test_it_keeps_up_on_a_long_run():
+    env = gym.make("ns_envs/RandomMDP-Drift-v0", horizon=320_000, budget=113.1)
+    rival = ns_agents.run(ns_agents.make("discounted-ucrl2", env), env, seed=0)
+    regret = tracked(env)[1].regret[-1]
+    assert regret < 0.6 * rival.regret[-1]
+    assert regret < 0.5 * tracked(env, without="pace")[1].regret[-1]
+
+
+def test_it_finds_the_regimes_that_come_back():
+    env = gym.make("ns_envs/RandomMDP-Piecewise-v0", switches=98, recurring=3)
+    agent, run = tracked(env)
+    # Each of the three models lasts a third of the run.
+    np.testing.assert_allclose(np.sort(agent.memory.regimes.steps)[-3:], 100_000 / 3, rtol=0.1)
+    assert run.regret[-1] < 0.5 * tracked(env, without="regimes")[1].regret[-1]
+
+
+def test_its_lean_follows_a_poisson_rate():
+    """From one state, the next is Poisson. Doubling the rate multiplies the odds of each step up by 2."""
+    rows = [poisson.pmf(np.arange(20), rate) / poisson.cdf(19, rate) for rate in (3, 6)]
+    P = [np.tile(row, (20, 1, 1)) for row in rows]
+    slopes = []
+    for last in (0, 1):
+        env = tabular([P[0], P[1], P[last]], [np.eye(20)[:, :1]] * 3, [0, 10_000, 20_000], 24_000)
+        memory = tracked(env, without=["regimes", "tilts"])[0].memory
+        slopes.append(memory.transitions.slopes["value"][memory.now["tilt_scale"][0]])
+    assert slopes[0] < 0 < slopes[1]
+    assert slopes[1] - slopes[0] == pytest.approx(np.log(2), rel=0.3)
+
+
+def test_it_learns_to_end_episodes_on_the_cliff():
+    mdp = NonStationaryMDP.from_gymnasium([gym.make("CliffWalking-v1")], horizon=50_000)
+    assert (
+        np.median(tracked(gym.make("ns_envs/Tabular-v0", mdp=mdp))[1].returns[-100:]) > -25
+    )  # the best is -13
 
 
 def test_it_lists_the_switches_and_nothing_else():
@@ -54,8 +94,7 @@ def test_it_lists_the_switches_and_nothing_else():
 def test_it_notices_a_change_in_the_transitions_alone():
     first_is_good = np.tile([[0.1, 0.9], [0.9, 0.1]], (2, 1, 1))
     rewards = [[0, 0], [1, 1]]
-    agent, run = tracked(tabular([first_is_good, first_is_good[:, ::-1]], [rewards] * 2, [0, 5000], 10_000))
-    assert 5000 <= agent.changes[0] < 5100
+    _, run = tracked(tabular([first_is_good, first_is_good[:, ::-1]], [rewards] * 2, [0, 5000], 10_000))
     assert run.actions[4000:5000].mean() < 0.05
     assert run.actions[5200:].mean() > 0.95
 

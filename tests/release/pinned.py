@@ -1,4 +1,7 @@
-"""What the release is held to. Run under commit 9859166, this file wrote pins.json."""
+"""What the release is held to. Run under commit 9859166, this file wrote pins.json.
+
+The pins of `tracker`, and of `dp-snapshot` on the bridge, follow the changes that the changelog lists.
+"""
 
 import hashlib
 import json
