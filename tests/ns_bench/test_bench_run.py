@@ -134,8 +134,7 @@ def test_returns_are_sampled_from_one_run_unless_a_run_is_one_episode(home, rewi
 
 
 def test_an_sb3_class_runs_like_the_built_in_agent(home):
-    own = {"name": "a2c", "params": {"preset": "sb3"}}
-    runs = ns_bench.run(agents=[own, "stable_baselines3:A2C"], seeds=1, **SMALL | {"horizon": 303})
+    runs = ns_bench.run(agents=["a2c", "stable_baselines3:A2C"], seeds=1, **SMALL | {"horizon": 303})
     assert list(runs["kind"]) == ["deep", "deep"]
     assert runs["regret"][1] == pytest.approx(direct("stable_baselines3:A2C", 0, horizon=303).regret[-1])
 
