@@ -7,11 +7,11 @@ from scipy import stats
 
 import ns_agents
 from ns_bench.reproduce import ns_nac
-from ns_bench.reproduce.ns_nac import PAPER, RANDOM, Measured, Sweep, Task
+from ns_bench.reproduce.ns_nac import PAPER, RANDOM, Measured, PaperTask, Sweep
 
 
 def test_the_model_takes_turns_at_even_intervals():
-    mdp = ns_nac.switching_mdp(Task(horizon=40, switches=3, n_states=3, n_actions=2), seed=0)
+    mdp = ns_nac.switching_mdp(PaperTask(horizon=40, switches=3, n_states=3, n_actions=2), seed=0)
     first = [np.array_equal(mdp.P(t), mdp.P(0)) and np.array_equal(mdp.r(t), mdp.r(0)) for t in range(40)]
     assert first == ([True] * 10 + [False] * 10) * 2
 
@@ -29,7 +29,7 @@ def test_a_slope_under_the_bound_counts_only_if_the_agent_learns(power, random_o
 
 
 def test_a_small_version_reports_the_regrets_of_separate_runs(monkeypatch, tmp_path):
-    tasks, tables = [Task(horizon, 1, 3, 2) for horizon in (2000, 20_000)], []
+    tasks, tables = [PaperTask(horizon, 1, 3, 2) for horizon in (2000, 20_000)], []
     monkeypatch.setattr(ns_nac, "SWEEPS", [("horizon", Sweep("T", tasks, (5, 6), (2, 3)))])
     monkeypatch.setattr(ns_nac, "RIVALS", ["sw-ucrl2-cw"])
     monkeypatch.setattr(ns_nac, "show_claims", lambda title, claims: tables.append(list(claims)))
