@@ -1,6 +1,7 @@
 """SB3's agents, the share of their training time that is ours, and their twins in JAX."""
 
 import functools
+from typing import Any
 
 import gymnasium as gym
 
@@ -55,7 +56,7 @@ def twins(setup: Setup) -> Section:
     yield Table("Deep agents in JAX", note, ["Algorithm", "Observations", "Ours", "SB3", "SBX"], rows)
 
 
-def _training_seconds(setup: Setup, name: str, env: gym.Env, **params: str) -> float:
+def _training_seconds(setup: Setup, name: str, env: gym.Env, **params: Any) -> float:
     play = functools.partial(ns_agents.run, env=env, regret=False, diagnostics=0)
     return setup.best(play, lambda: ns_agents.make(name, env, **params))
 

@@ -75,7 +75,7 @@ class Encoding:
         """The observations in a vector environment's batch; None if this is a single one."""
         part, space = observation, self.space
         while isinstance(space, gym.spaces.Dict | gym.spaces.Tuple):
-            first = next(iter(space.spaces)) if isinstance(space, gym.spaces.Dict) else 0
+            first: Any = next(iter(space.spaces)) if isinstance(space, gym.spaces.Dict) else 0
             part, space = part[first], space[first]
         if np.ndim(part) == len(space.shape):
             return None

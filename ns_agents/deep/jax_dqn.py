@@ -96,7 +96,7 @@ class JaxDQN(JaxAgent):
         self.q = Mirror(self.head, self.net.weights)
         self.target = on_cpu(self.q.weights.copy())
         self._constants = on_cpu(
-            np.float32([settings[x] for x in ("learning_rate", "gamma", "max_grad_norm")])
+            np.array([settings[x] for x in ("learning_rate", "gamma", "max_grad_norm")], np.float32)
         )
 
     @property

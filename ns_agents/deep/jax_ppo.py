@@ -150,7 +150,7 @@ class JaxPPO(JaxAgent):
         log_std = on_cpu(np.full(outputs * self.continuous, settings["log_std_init"], np.float32))
         self.nets = Parts(actor, critic, Learning(log_std, compiled(adam)(log_std), None))
         self.pi = Mirror(self.actor, actor.weights)
-        self._constants = on_cpu(np.float32([settings[name] for name in CONSTANTS]))
+        self._constants = on_cpu(np.array([settings[name] for name in CONSTANTS], np.float32))
         self._drawn: tuple[Any, Any] = None, None  # the last continuous action, clipped and as drawn
         self._refresh()
 

@@ -19,7 +19,7 @@ import gymnasium as gym
 import numpy as np
 
 from ns_agents.core.agent import Tunable
-from ns_agents.deep.episodes import discount_setting
+from ns_agents.deep.episodes import discount_setting, tuned_for
 from ns_agents.deep.libraries import jax, jnp
 from ns_agents.deep.plasticity import Learning
 from ns_agents.deep.streaming import Plan, SparseMLP, Step, StreamingAgent, cleared, obgd
@@ -123,7 +123,7 @@ class StreamAC(StreamingAgent):
         if options.get("preset") == "paper":
             self.default_network = PAPER_NETWORK
         elif self.continuous:
-            options = CONTINUOUS | discount_setting(env) | options
+            options = CONTINUOUS | discount_setting(env) | tuned_for(self, env) | options
         super().__init__(env, seed, **options)
         self._size = size = gym.spaces.flatdim(space)
         if not self.continuous:

@@ -179,7 +179,9 @@ class StreamingAgent(JaxAgent):
         self.stream = Stream(nets, on_cpu(np.zeros(2 * encoding.inputs + outputs[0], np.float32)))
         self._scale = RewardScale(settings["gamma"]) if settings["scale_rewards"] else None
         self._action = slice(STATE + 2 * encoding.width, -len(settings))
-        self._vector = np.float32([0] * (self._action.start + action_size) + list(settings.values()))
+        self._vector = np.array(
+            [0] * (self._action.start + action_size) + list(settings.values()), np.float32
+        )
         self._recent = np.zeros((RECENT, encoding.width), np.float32)
         self._row = np.zeros(encoding.width, np.float32)
         self._ahead: tuple[bytes, list[float]] = b"", []  # the latest state's row, and the outputs there

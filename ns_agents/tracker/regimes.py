@@ -118,7 +118,7 @@ def recall_reward(memory: TrackerMemory, s: int, a: int, variance: float) -> tup
 @hot
 def _update_belief(
     memory: TrackerMemory, s: int, a: int, slot: int, reward: float, noise: float, error: float, chance: float
-) -> tuple[float, int]:
+) -> tuple[float, np.uintp]:
     """A step of the forward algorithm. Give the filters' lead in log likelihood, and the best regime."""
     regimes, now, outcome = memory.regimes, memory.regimes.now[0], memory.outcomes[s, a, slot]
     between = max(now.between_sum / now.between_weight, 0.0)
@@ -126,7 +126,7 @@ def _update_belief(
     blur = noise + now.resolution * between + 1e-4 * memory.now[0].reward_variance
     filtered, frequency = _density(error, blur), outcome.visits / memory.pairs[s, a].visits
     hazard = (now.n_switches + 1) / (memory.now[0].steps + 100)
-    total, top, likeliest = 0.0, 0.0, 0
+    total, top, likeliest = 0.0, 0.0, np.uintp(0)
     for m in range(np.uintp(now.n_regimes)):
         tally, is_current = regimes.tallies[s, a, m, slot], m == now.current
         known = tally.count * between / (tally.count * between + noise)
@@ -139,7 +139,7 @@ def _update_belief(
         regimes.belief[m] = (regimes.belief[m] * (1 - hazard) + hazard / now.n_regimes) * likelihood
         total += regimes.belief[m]
         if regimes.belief[m] > top:
-            top, likeliest = regimes.belief[m], np.int64(m)
+            top, likeliest = regimes.belief[m], np.uintp(m)
     for m in range(np.uintp(now.n_regimes)):
         regimes.belief[m] /= total
     return math.log(chance * filtered / total), likeliest

@@ -54,7 +54,7 @@ def learn_reward(memory: TrackerMemory, s: int, a: int, slot: int, reward: float
         if k == leader:
             leaders_error, loss = error, (1 - LEADERS_EDGE) * loss
         if loss < least_loss:
-            least_loss, best = loss, k
+            least_loss, best = loss, np.uintp(k)
     # A faster filter must not take over, and absorb a switch, while the leader is about to raise the alarm.
     if now.steps > 5 * memory.pairs.size and memory.rewards.filters[leader].surprise < SURPRISE_ALLOWANCE:
         now.reward_scale = best

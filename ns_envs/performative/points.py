@@ -112,7 +112,8 @@ def stable_point(frozen: Frozen, impact: np.ndarray, unit: float) -> RestPoint:
 def _try(model: NonStationaryMDP, impact: np.ndarray, x: float, unit: float) -> Trial:
     """F(x) is the lesser of the optima with the mean impact at most x, and at least x."""
     sides = [_limited(model, impact, x), _limited(model, 1 - impact, 1 - x)]
-    gain, policies, toll = -np.inf, [], 0.0
+    policies: list[np.ndarray] = []
+    gain, toll = -np.inf, 0.0
     for sign, side in zip((1, -1), sides, strict=True):
         try:
             mix = optimal_mixes(side, [0], policies=True)[1]
