@@ -2,6 +2,7 @@
 
 import functools
 from typing import Any
+from typing import Any
 
 import gymnasium as gym
 
