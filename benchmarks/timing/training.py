@@ -2,7 +2,6 @@
 
 import functools
 from typing import Any
-from typing import Any
 
 import gymnasium as gym
 
