@@ -146,8 +146,13 @@ def _levelled(mdp: Model, times: np.ndarray, states: np.ndarray) -> tuple[Block,
 def _solve(mdp: Model, times: np.ndarray, policy: bool, bias: bool) -> Plans:
     states = np.flatnonzero(mdp.reachable)
     block, origin, unit = _levelled(mdp, times, states)
-    solver = GainSolver(block, unit, _ordering(mdp), policy, bias)
-    while (row := solver.run()) is not None:
+    ordering = _ordering(mdp)
+    solver = GainSolver(block, unit, ordering, policy, bias)
+    if (row := solver.run()) is not None:  # a long chain that fails from one end may be easy from the other
+        turned = GainSolver(block, unit, ordering._replace(order=ordering.order[::-1].copy()), policy, bias)
+        if turned.run() is None:
+            solver, row = turned, None
+    while row is not None:
         frame = int(np.searchsorted(solver.row_of_frame, row))
         snapshot = Snapshot.of(block, frame).within(states)
         solution = policy_iteration(snapshot, solver.space.policy[states])
@@ -155,6 +160,7 @@ def _solve(mdp: Model, times: np.ndarray, policy: bool, bias: bool) -> Plans:
         actions, h = np.zeros(mdp.n_states, np.int32), np.zeros(mdp.n_states)
         h[states], actions[states] = solution.bias, solution.policy
         solver.supply(solution.gain[0], actions, h)
+        row = solver.run()
     plans = solver.plans
     if len(plans.gain) < len(times):
         plans = Plans._make(part[solver.row_of_frame] for part in plans)

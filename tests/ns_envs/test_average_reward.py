@@ -278,3 +278,15 @@ def test_wells_that_take_aeons_to_leave_equal_exact_arithmetic(seed):
     rise = np.cumsum(law * (exact - r[own]))[:-1] / (law * up[own])[:-1]  # h(s + 1) - h(s)
     assert (r + up * np.append(rise, 0)[:, None] - down * np.append(0, rise)[:, None]).max() == exact
     assert gain[0] == pytest.approx(float(exact), abs=1e-12)
+
+
+def test_a_long_river_numbered_from_its_top_needs_no_general_solver(monkeypatch):
+    river = gym.make("ns_envs/RiverSwim-Drift-v0", horizon=4000, n_states=1000).unwrapped.mdp
+    times, solved = [0, 500, 1000, 1500], []
+    monkeypatch.delattr(gains, "policy_iteration")
+    for order in np.arange(1000), np.arange(1000)[::-1]:
+        P = [river.P(t, sparse=True)[(2 * order[:, None] + [0, 1]).ravel()][:, order] for t in times]
+        r, start = [river.r(t)[order] for t in times], river.start[order]
+        mdp = NonStationaryMDP.from_snapshots(P, r, times, 1500, interpolate=True, start=start)
+        solved.append(mdp.optimal_gains())
+    assert solved[1] == pytest.approx(solved[0], abs=1e-8)
