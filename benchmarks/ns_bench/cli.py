@@ -78,7 +78,7 @@ def _print_results(found: Results) -> int:
     for note in tables.notes(runs):
         print(f"{note}\n")
     for hole in found.holes():
-        terminal.say(f"FAILED: {hole.runs} runs of {hole.agent}. The first was {hole.traceback}")
+        terminal.say(f"FAILED: {tables.n_runs(hole.runs)} of {hole.agent}. The first was {hole.traceback}")
     return int((runs["status"] != "ok").any())
 
 

@@ -8,6 +8,8 @@ import numpy as np
 RECOVERY_LEVEL = 0.25
 MIN_SEGMENT_POINTS = 5
 PEAK_LIMIT = 0.02  # of the horizon: the peak violation up to which a run keeps its cost limit
+# As shares of random play's gap: how far each reference's regret may be from its gap. Luck moves them less.
+GAP_SLACK = {"oracle": 0.01, "random": 0.1}
 
 Scores = Mapping[str, Any]
 """By name: a run's series and those of its task's references, each a running sum after `steps` steps,
@@ -54,9 +56,22 @@ def final(name: str) -> Callable[[Scores], float]:
     return lambda scores: np.ravel(scores[name])[-1]
 
 
+def _gap_tracks_regret(scores: Scores) -> bool:
+    """Where the cost to go changes fast, the gap does not: it would count looking ahead as a loss."""
+    return "random_gap" in scores and all(
+        abs(scores[f"{name}_regret"][-1] - scores[f"{name}_gap"][-1]) <= slack * scores["random_gap"][-1]
+        for name, slack in GAP_SLACK.items()
+    )
+
+
+def _random_gap(scores: Scores) -> float:
+    """Only where it is the unit of relative regret."""
+    return scores["random_gap"][-1] if _gap_tracks_regret(scores) else np.nan
+
+
 def losses(scores: Scores) -> list[np.ndarray]:
-    """What the run, the oracle and random play lose: regret, or the gap where the task's scorer gives one."""
-    name = "gap" if "random_gap" in scores else "regret"
+    """What the run, the oracle and random play lose: regret, or else a gap that tracks it with less noise."""
+    name = "gap" if _gap_tracks_regret(scores) else "regret"
     return [scores[name], scores[f"oracle_{name}"], scores[f"random_{name}"]]
 
 
@@ -129,6 +144,8 @@ for _measure in (
     Measure("oracle_regret", "The oracle's regret", None, final("oracle_regret")),
     Measure("random_regret", "Random play's regret", None, final("random_regret")),
     Measure("clairvoyant_regret", "The clairvoyant optimum's regret", None, final("clairvoyant_regret")),
+    Measure("gap", "Gap", "lower", final("gap"), ",.1f"),
+    Measure("random_gap", "Random play's gap", None, _random_gap),
     Measure("relative_regret", "Relative", "lower", relative_regret, scale=RELATIVE),
     Measure("regret_a_step", "Regret a step", "lower", _regret_a_step, ".4f", scale=A_STEP),
     Measure("violation", "Violation", "lower", final("violation"), ",.0f", versus="regret"),

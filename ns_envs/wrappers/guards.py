@@ -9,7 +9,7 @@ from ns_envs.wrappers.stack import layers
 
 RESTARTS = (
     "Restarts change the MDP that regret is measured on. Remove what causes them, "
-    "or pass episode_length= to gym.make."
+    "or on a finite task pass episode_length= to gym.make."
 )
 
 

@@ -112,7 +112,8 @@ def _load(agent: str | type) -> str:
 @functools.cache
 def _warm_up(name: str) -> None:
     """A tiny run, so that compiling is not counted in the first real one's time."""
-    env = gym.make("ns_envs/Queue-Lipschitz-v0", horizon=300)
+    continuous = getattr(catalogue.agent_class(name), "supports", None) == "linear-quadratic"
+    env = gym.make(f"ns_envs/{'Spring' if continuous else 'Queue'}-Lipschitz-v0", horizon=300)
     with contextlib.suppress(ValueError):  # it plays other tasks only
         ns_agents.run(ns_agents.make(name, env), env, regret=False)
 

@@ -18,7 +18,7 @@ from ns_bench.output.drawing import (
     text_scale,
     tick,
 )
-from ns_bench.output.tables import OVER_LIMIT
+from ns_bench.output.tables import OVER_LIMIT, n_runs
 from ns_bench.results import stats
 from ns_bench.results.manifest import Pair
 from ns_bench.results.runs import Results
@@ -39,7 +39,7 @@ def leaderboard(board: pd.DataFrame, look: dict[str, Look], scale: Scale) -> Fig
         colour = look[row.agent].colour
         axes.plot([row.low, row.high], [at, at], color=colour, linewidth=2.5, alpha=0.5)
         axes.plot(row.iqm, at, _marker(row), color=colour, markerfacecolor=colour if row.complete else "none")
-    labels = [_name(row) + ("" if row.complete else f" ({row.runs} runs)") for row in board.itertuples()]
+    labels = [_name(row) + f" ({n_runs(row.runs)})" * (not row.complete) for row in board.itertuples()]
     heads = np.flatnonzero(np.diff(group, prepend=-1))
     titles = [
         f"Told {told}" if told == "nothing" else f"Told the {told}" for told in board["told"].iloc[heads]

@@ -81,7 +81,7 @@ def render(folder: Path, found: Results, analysis: tables.Analysis, stamp: str) 
 
     loader = jinja2.PackageLoader("ns_bench", "output")
     environment = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
-    environment.globals.update(zip=zip, dumps=json.dumps)
+    environment.globals.update(zip=zip, dumps=json.dumps, n_runs=tables.n_runs)
     unscored = runs[(runs["status"] == "ok") & runs[ranked_by.name].isna()]
     return environment.get_template("page.html").render(
         stamp=stamp,

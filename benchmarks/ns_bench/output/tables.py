@@ -20,6 +20,10 @@ POOLED_NOTE = (
     "Where a run is one episode, the CVaR is that of all seeds' returns together. An exact law has no "
     "sampling error, so its interval is from the choice of seeds alone."
 )
+GAP_NOTE = (
+    "The gap is what the actions lose to the oracle's. Where it tracks regret, relative regret and recovery "
+    "are computed from it, since it has less noise."
+)
 OUTSIDE_NOTE = "* Outside its assumption: it assumes gradual change, and tasks with switches jump."
 OVER_LIMIT = "over limit"
 
@@ -184,10 +188,20 @@ def exponent_cells(fits: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["Task", "Agent", "Against", "Exponent", "95% interval"])
 
 
+def n_runs(count: int) -> str:
+    return f"{count:,} run" if count == 1 else f"{count:,} runs"
+
+
 def notes(runs: pd.DataFrame) -> list[str]:
     """What a reader of these runs' tables must be told."""
     found = [OUTSIDE_NOTE] * bool(runs["outside"].any())
     found += [POOLED_NOTE] * bool("law" in runs and runs["law"].notna().any())
+    found += [GAP_NOTE] * bool(runs["random_gap"].notna().any())
+    if len(apart := runs["env"][runs["gap"].notna() & runs["random_gap"].isna()].unique()):
+        found.append(
+            "Relative regret and recovery are computed from regret, not from the gap, on the seeds where the "
+            f"two differ for the oracle or for random play: {', '.join(map(catalogue.short, apart))}."
+        )
     if len(fast := runs["env"][runs["clairvoyant_regret"].notna()].unique()):
         found.append(
             "Relative regret counts from the clairvoyant optimum, not from the oracle, on the seeds where "

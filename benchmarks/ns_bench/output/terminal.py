@@ -12,6 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from ns_bench.execution.jobs import Job
+from ns_bench.output.tables import n_runs
 from ns_bench.results.manifest import Pair
 from ns_bench.results.runs import Results
 
@@ -63,9 +64,9 @@ def announce(
     planned, in_folder = (sum(len(pair.keys) for pair in some) for some in (pairs, found.pairs))
     keys = {job.key for job in jobs}
     new = sum(run in keys for pair in pairs for run, _ in pair.keys.values())
-    say(f"{planned:,} runs: {planned - new:,} already stored, {new:,} to do.")
+    say(f"{n_runs(planned)}: {planned - new:,} already stored, {new:,} to do.")
     if in_folder > planned:
-        say(f"The report keeps {in_folder - planned:,} runs of earlier commands; --replace leaves them out.")
+        say(f"The report keeps {n_runs(in_folder - planned)} of earlier commands; --replace leaves them out.")
     if left_out:
         say(f"{left_out:,} earlier runs leave the report: their labels had other settings, data or code.")
     for note in found.damage_notes():
