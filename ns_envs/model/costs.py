@@ -62,6 +62,7 @@ def lagrangian(block: Block, costs: Costs, price: float = 1.0, reward_weight: fl
     """
     (tables, frames), rewards = block, reward_parts(block.tables)
     terms = np.concatenate([rewards, costs.parts, np.ones((1, *tables.row_of.shape))])
+    terms = np.ascontiguousarray(terms)  # with another layout, the solvers would be compiled again
     index, amount = reward_mix(block)
     index = np.column_stack([index, len(rewards) + costs.part, np.full(len(index), len(terms) - 1)])
     amount = np.column_stack([reward_weight * amount, -price * costs.weight, price * costs.limit])

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from scipy import optimize
 
 from ns_envs import PerformativeMDP, analysis
+from ns_envs.solvers import constrained
 
 # The optimum's gain and exposure, the stable point's, and the optimal exposure at a fifth of the sensitivity.
 KNOWN = {
@@ -134,3 +135,9 @@ def test_analysis_refuses_the_wrong_kind_of_model():
         analysis.evaluate_policy(pigou(), [0])
     with pytest.raises(ValueError, match="needs a PerformativeMDP"):
         analysis.settle(pigou().snapshot(0), [0])
+
+
+def test_a_model_that_pays_by_the_move_does_not_compile_the_solver_again():
+    model("Recommender").performative_optimum()
+    for tables, *_ in constrained.advance.signatures:
+        assert tables[tables.fields.index("terms")].layout == "C"
