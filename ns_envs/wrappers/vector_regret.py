@@ -23,8 +23,8 @@ class VectorRecordRegret(gym.vector.VectorWrapper):
         super().__init__(envs)
         if not isinstance(envs.unwrapped, NonStationaryVectorEnv):
             raise ValueError(
-                f"{envs} is not the batch that gym.make_vec gives for an ns_envs ID by default. "
-                "With another vectorization_mode, pass wrappers=[RecordRegret] to gym.make_vec."
+                f"{envs} is not a compiled batch of ns_envs. For a game, which has none, or with another "
+                "vectorization_mode, pass wrappers=[RecordRegret] to gym.make_vec."
             )
         self._core = envs.unwrapped
         self._scorer = regret_scorer(envs)

@@ -9,6 +9,7 @@ from gymnasium.utils.env_checker import check_env
 
 import ns_envs
 from ns_envs import MarkovGame, solve_average_reward
+from ns_envs.wrappers import RecordRegret, VectorRecordRegret
 
 IDS = [env_id for env_id in ns_envs.env_ids("games") if env_id != "ns_envs/Game-v0"]
 
@@ -126,3 +127,14 @@ def test_a_game_needs_neither_the_agents_nor_pettingzoo():
         "assert not {'ns_agents', 'pettingzoo'} & sys.modules.keys()"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_batch_of_games_takes_the_regret_wrapper_around_each_copy():
+    with pytest.raises(ValueError, match=r"For a game.*wrappers=\[RecordRegret\]"):
+        VectorRecordRegret(gym.make_vec("ns_envs/Game-v0", 2, mdp=lopsided()))
+    envs, earned = gym.make_vec("ns_envs/Game-v0", 2, mdp=lopsided(), wrappers=[RecordRegret]), 0
+    envs.reset(seed=0)
+    for _ in range(200):
+        info = envs.step([0, 1])[-1]
+        earned += info["expected_reward"]
+    assert info["regret"] == pytest.approx(lopsided().values(0, 200).sum() - earned)
