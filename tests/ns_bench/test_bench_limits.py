@@ -76,7 +76,9 @@ def test_the_report_and_the_search_follow_the_declaration(home):
     common = {"envs": "lab/Strokes-v0", "horizon": 400, "seeds": 2, "workers": 1}
     ns_bench.run(agents={"name": "mine:Coin", "sweep": {"bias": [0.9, 0.3]}}, **common)
     assert len(list(home.glob("results/figures/*regret-against-effort.pdf"))) == 1
-    assert "its Effort is worse than 50%" in (home / "results/report.html").read_text()
+    page = (home / "results/report.html").read_text()
+    assert "its Effort is worse than 50%" in page
+    assert page.count("over limit)</text>") == page.count("<svg")  # each figure marks the one that is
     assert list(pd.read_csv("results/leaderboard.csv")["over_limit"]) == [0, 2]
 
     trials = ns_bench.tune("mine:Coin", ranges={"bias": [0.1, 0.3, 0.7, 0.9]}, trials=10, **common)

@@ -61,7 +61,7 @@ def test_labels_stay_text_in_the_page_and_its_plots(folder):
 def test_the_page_is_self_contained_and_complete(folder):
     page = (folder / "report.html").read_text()
     assert " src=" not in page and 'href="http' not in page
-    for text in ("ns_bench.run(", 'id="sweeps"', "optimum J*", "rats *", ">partial</td>", "all agents share"):
+    for text in ("ns_bench.run(", 'id="sweeps"', ">optimum<", "rats *", ">partial</td>", "all agents share"):
         assert text in page
     assert all(path.read_bytes().startswith(b"%PDF") for path in (folder / "figures").iterdir())
     assert len(list((folder / "figures").iterdir())) == page.count("<svg") == 2 + 2 * 2 + 3

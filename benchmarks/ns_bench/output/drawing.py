@@ -137,7 +137,7 @@ def draw_line(axes: Axes, x: Any, y: Any, label: str, look: Look, **extra: Any) 
 
 def add_legend(axes: Axes) -> None:
     # Listed by hand, or a label that starts with an underscore would be hidden.
-    lines = [line for line in axes.lines if line.get_gid() or line.get_label() == "optimum J*"]
+    lines = [line for line in axes.lines if line.get_gid() or line.get_label() == "optimum"]
     labels = [str(line.get_label()) for line in lines]
     legend = axes.legend(
         lines, labels, loc="upper left", bbox_to_anchor=(0, -0.2), borderaxespad=0, borderpad=0

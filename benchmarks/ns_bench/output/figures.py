@@ -63,20 +63,21 @@ def leaderboard(board: pd.DataFrame, look: dict[str, Look], scale: Scale) -> Fig
     return figure
 
 
-def series(found: Results, pairs: list[Pair], look: dict[str, Look], name: str) -> Figure:
+def series(found: Results, rows: pd.DataFrame, pairs: list[Pair], look: dict[str, Look], name: str) -> Figure:
     """One series on one task, for the agents that have it: the mean over seeds, with 95% bands."""
     finished = {p.labels: [run for run in found.finished(p).values() if name in run.curves] for p in pairs}
     pairs = [pair for pair in pairs if finished[pair.labels]]
     most = max(map(len, finished.values()))
     steps = np.linspace(0, pairs[0].env["horizon"], 101)
-    figure, panels = make_panels(pairs, fit(TITLES.get(name, name)))
+    title = TITLES.get(name, MEASURES[name].title if name in MEASURES else name)
+    (figure, panels), names = make_panels(pairs, fit(title)), _names(rows)
     for axes, members in panels:
         mark_changes(axes, finished[pairs[0].labels][0].scores.get("change_points", ()))
         for pair in members:
             runs, label = finished[pair.labels], pair.agent["label"]
             curves = np.array([_at(steps, run.scores["steps"], run.curves[name]) for run in runs])
             mean, some = curves.mean(axis=0), f" ({len(runs)} of {most} seeds)" * (len(runs) < most)
-            draw_line(axes, steps, mean, fit(label) + some, look[label])
+            draw_line(axes, steps, mean, names[label] + some, look[label])
             if len(runs) > 1:
                 half = stats.half_width(curves.std(axis=0, ddof=1), len(runs))
                 band = axes.fill_between(
@@ -87,7 +88,7 @@ def series(found: Results, pairs: list[Pair], look: dict[str, Look], name: str) 
     return figure
 
 
-def reward(found: Results, pairs: list[Pair], look: dict[str, Look]) -> Figure:
+def reward(found: Results, rows: pd.DataFrame, pairs: list[Pair], look: dict[str, Look]) -> Figure:
     """Reward against the optimum on one seed. Seeds have different drift paths, so a mean would blur them."""
     finished = {pair.labels: found.finished(pair) for pair in pairs}
     seeds = [seed for runs in finished.values() for seed in runs]
@@ -99,15 +100,15 @@ def reward(found: Results, pairs: list[Pair], look: dict[str, Look]) -> Figure:
     def rate(scores: Scores, name: str) -> np.ndarray:
         return np.diff(np.interp(edges, scores["steps"], scores[name])) / np.diff(edges)
 
-    figure, panels = make_panels(pairs, f"Mean reward a step, seed {seed}")
+    (figure, panels), names = make_panels(pairs, f"Mean reward a step, seed {seed}"), _names(rows)
     for axes, members in panels:
         mark_changes(axes, first.get("change_points", ()))
         if "optimal" in first:
             ink = matplotlib.rcParams["text.color"]
-            axes.plot(middles, rate(first, "optimal"), color=ink, linewidth=2, label="optimum J*")
+            axes.plot(middles, rate(first, "optimal"), color=ink, linewidth=2, label="optimum")
         for pair in members:
             label, earned = pair.agent["label"], rate(finished[pair.labels][seed].scores, "earned")
-            draw_line(axes, middles, earned, fit(label), look[label], lw=0.9)
+            draw_line(axes, middles, earned, names[label], look[label], lw=0.9)
         add_legend(axes)
     return figure
 
@@ -145,6 +146,10 @@ def _marker(row: Any, number: int = 0) -> str:
 
 def _name(row: Any) -> str:
     return fit(row.agent) + f" ({OVER_LIMIT})" * bool(row.over_limit)
+
+
+def _names(rows: pd.DataFrame) -> dict[str, str]:
+    return {row.agent: _name(row) for row in rows.itertuples()}
 
 
 def _at(steps: np.ndarray, stored: np.ndarray, values: np.ndarray) -> np.ndarray:

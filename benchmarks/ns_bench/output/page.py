@@ -127,9 +127,9 @@ def _task_figures(
     # Where there is regret, it says all that the returns do.
     for name in sorted(names.keys() - {"return"} if "regret" in names else names, key=_place)[:MOST_SERIES]:
         yield (
-            ("reward", figures.reward(found, pairs, look))
+            ("reward", figures.reward(found, rows, pairs, look))
             if name == "earned"
-            else (name, figures.series(found, pairs, look, name))
+            else (name, figures.series(found, rows, pairs, look, name))
         )
 
 

@@ -19,6 +19,7 @@ from ns_bench.output.drawing import (
     make_panels,
     tick,
 )
+from ns_bench.output.tables import OVER_LIMIT
 from ns_bench.results.manifest import Pair
 from ns_bench.results.sweeps import held_fixed
 
@@ -77,6 +78,9 @@ def _draw(
             points = sorted((places[str(value)], pair.labels) for value, pair in lines[label])
             x, rows = [at for at, _ in points], cells.loc[[pair for _, pair in points]]
             shown = fit(label) + ("" if rows["complete"].all() else " (partial)")
+            if len(over := rows.assign(x=x).query("over_limit > 0")):
+                axes.plot(over["x"], over[measure], "x", color=own.colour, markersize=9)
+                shown += f" (crosses: {OVER_LIMIT})"
             draw_line(axes, x, rows[measure], shown, own, marker="o", markersize=3)
             axes.errorbar(x, rows[measure], rows[f"{measure}_ci"], color=own.colour, ls="none", linewidth=0.7)
             means += list(rows[measure])
