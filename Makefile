@@ -9,23 +9,27 @@ PINNING_PEERS := ns-gym==1.0.12 statisticalrl-environments==2.2507 statisticalrl
 CORE_TESTS := release/test_pins.py ns_agents/test_running.py \
 	$(foreach name,analysis average_reward env_clock episodic_values mdp trace_loading vector,ns_envs/test_$(name).py)
 
-.PHONY: benchmark test test-oldest speed
+.PHONY: benchmark test lint test-newest test-oldest speed
 
 benchmark: $(BENCH_ENV)/installed
 	$(BENCH_ENV)/bin/ns-bench run
 
-test: $(TEST_ENV)/installed
+test:
+	@$(MAKE) --no-print-directory --jobs 3 lint test-newest test-oldest
+
+lint: $(TEST_ENV)/installed
 	$(TEST_ENV)/bin/ruff check .
 	$(TEST_ENV)/bin/ruff format --check .
 	$(TEST_ENV)/bin/mypy
+
+test-newest: $(TEST_ENV)/installed
 	$(TEST_ENV)/bin/pytest -q -n auto --dist loadfile
-	@$(MAKE) --no-print-directory test-oldest
 
 # It runs from another folder, so that only the installed wheel can be imported.
 test-oldest: $(OLDEST_ENV)/installed
 	@echo "Building the wheel and installing it in $(OLDEST_ENV), with no extra and the oldest versions."
 	$(OLDEST_ENV)/bin/pip install --quiet --constraint constraints-oldest.txt .
-	cd $(OLDEST_ENV) && PYTHONPATH= bin/pytest -q -o pythonpath= $(addprefix ../tests/,$(CORE_TESTS))
+	cd $(OLDEST_ENV) && PYTHONPATH= bin/pytest -q -p no:cacheprovider -o pythonpath= $(addprefix ../tests/,$(CORE_TESTS))
 
 speed: $(BENCH_ENV)/installed $(PEER_ENV)/installed
 	$(BENCH_ENV)/bin/python benchmarks/speed.py --peers $(PEER_ENV)/bin/python $(ARGS)

@@ -24,6 +24,8 @@ def is_sparse(value: Any) -> bool:
 
 def numbers(name: str, value: Any) -> np.ndarray:
     try:
+        if getattr(value, "dtype", None) in (np.complex64, np.complex128):
+            raise TypeError("it is complex; take its real part if the rest is rounding")
         return np.asarray(value, np.float64)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must be a rectangular array of numbers ({error}).") from error

@@ -222,7 +222,8 @@ def test_the_oracle_reuses_its_policies_within_a_bound(monkeypatch):
     monkeypatch.setattr(oracle, "CACHE_BYTES", 50_000)
     env.unwrapped.mdp.cache.clear()
     bounded = ns_agents.run(ns_agents.make("oracle", env), env, regret=False)
-    assert 0 < len(env.unwrapped.mdp.cache["oracle policies"]) < 3
+    (kept,) = (value for name, value in env.unwrapped.mdp.cache.items() if str(name).endswith(" policies"))
+    assert 0 < len(kept) < 3
     np.testing.assert_array_equal([again.actions, bounded.actions], [first.actions] * 2)
 
 

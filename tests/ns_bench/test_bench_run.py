@@ -63,6 +63,8 @@ def assert_gated_runs_are_right(home):
 @pytest.fixture
 def spawn():
     started = []
+    # A job in the background ignores Ctrl-C, and its children would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
     def start(*arguments, **options):
         started.append(subprocess.Popen([sys.executable, "-P", "-m", *arguments], **options))

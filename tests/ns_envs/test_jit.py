@@ -45,7 +45,8 @@ def python(code, cwd=None, **variables):
 def test_a_step_needs_no_heavy_import_and_no_writable_folder():
     # Permissions do not bind root, so numba's test of a folder is made to fail.
     refuse = "import numba.core.caching as c; c._CacheLocator.ensure_cache_path = lambda self: open('')"
-    assert python(refuse + STEP + "print(ns_envs.env._step.stats.cache_path)") == "0.5 []\nNone"
+    folder = "print(ns_envs.env._stepping(ns_envs.env.take_step)[0].stats.cache_path)"
+    assert python(refuse + STEP + folder) == "0.5 []\nNone"
 
 
 def test_the_cache_is_used_until_a_callee_changes_or_the_file_is_damaged(tmp_path):

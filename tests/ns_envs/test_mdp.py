@@ -187,3 +187,8 @@ def test_a_squared_distance_is_not_a_metric():
     squared = np.subtract.outer(range(3), range(3)) ** 2
     with pytest.raises(ValueError, match="through state 1"):
         NonStationaryMDP.from_snapshots([np.eye(3)[:, None]], np.zeros((1, 3, 1)), [0], 5, metric=squared)
+
+
+def test_complex_numbers_are_refused():
+    with pytest.raises(ValueError, match="complex"):
+        NonStationaryMDP.from_snapshots([np.ones((1, 1, 1))], [np.array([[1j]])], [0], 10)

@@ -48,10 +48,10 @@ def test_a_sync_batch_equals_sb3s_own_vec_env(mode, wrap):
     assert_steps_alike(SB3VecEnv(envs), DummyVecEnv([lambda: Monitor(wrap(gym.make("CartPole-v1")))] * 3))
 
 
-@pytest.mark.parametrize("mode", ["sync", "async"])
-@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-def test_attributes_and_methods_are_those_of_each_copy(mode):
-    envs = SB3VecEnv(gym.make_vec("Pendulum-v1", 2, mode))
+# A fork could deadlock once another test has started JAX's threads.
+@pytest.mark.parametrize(("mode", "options"), [("sync", {}), ("async", {"context": "spawn"})])
+def test_attributes_and_methods_are_those_of_each_copy(mode, options):
+    envs = SB3VecEnv(gym.make_vec("Pendulum-v1", 2, mode, options))
     envs.set_attr("g", 3)
     envs.set_attr("m", 5, indices=1)
     assert [(copy.g, copy.m) for copy in envs.envs.call("unwrapped")] == [(3, 1), (3, 5)]

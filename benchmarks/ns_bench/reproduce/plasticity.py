@@ -15,7 +15,7 @@ from ns_bench import runner
 from ns_bench.output.reporting import curves
 from ns_bench.reproduce.claims import Claim, below, mean_of, plot, show_claims
 
-HORIZON, PERIOD, SEEDS = 250_000, 5000, 3
+HORIZON, PERIOD, SEEDS = 250_000, 5000, 5
 PARTS = 10  # of a run, each with a whole number of periods. Claims compare the first two with the last two
 STEADY = 0.05  # a smaller rise in relative regret counts as none
 PLAIN = "no remedy"
