@@ -125,7 +125,8 @@ def grow(out: Path, workers: int | None, groups: dict[str, Group]) -> None:
     runs = ns_bench.run(envs=envs, agents=agents, seeds=5, out=out, workers=workers, report=False)
     regret = runs.pivot_table("regret", "agent", "horizon")
     exponent = np.polyfit(np.log(HORIZONS[:-1]), np.log(regret[HORIZONS[:-1]].T), 1)[0]
-    print(markdown(regret.map("{:,.0f}".format).assign(Exponent=exponent.round(2)).reset_index()))
+    cells = regret.map("{:,.0f}".format).rename(columns="{:,}".format)
+    print(markdown(cells.assign(Exponent=[f"{x:.2f}" for x in exponent]).reset_index()))
 
 
 def by_group(ratio: pd.Series, runs: pd.DataFrame) -> dict[str, float]:

@@ -146,6 +146,7 @@ class Tracker(CompiledAgent):
             lean_prior=50.0,
             surprise_limit=50.0,
             pooled_looks=6.0,
+            long_absence=3 * self.horizon / 10,
             uses_offsets=True,
             calibrates=True,
             learns_trust=True,

@@ -55,6 +55,7 @@ class TrackerSettings(NamedTuple):
     level_prior: float
     shared_prior: float
     pooled_looks: float
+    long_absence: float  # steps; under smooth drift, only such absences show how large a change can be
     transition_forgetting: float
     move_forgetting: float
     move_prior: float

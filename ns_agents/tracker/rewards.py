@@ -18,7 +18,6 @@ from ns_envs.kernels.jit import Record, hot
 LEAST_OFFSET_VARIANCE = 2e-4  # of the reward variance
 OFFSET_WANDER = 0.01  # of the offsets' prior variance, in one age
 SURPRISE_CAP, SURPRISE_ALLOWANCE = 20.0, 3.0  # in squared standard deviations
-LONG_ABSENCE = 30_000  # steps; under smooth drift, only long absences show how large a change can be
 MISS_CAP, MISS_PRIOR = 16.0, 10.0
 LEADERS_EDGE = 0.002  # of its loss
 WANDER_STEPS = 16
@@ -33,7 +32,7 @@ def learn_reward(memory: TrackerMemory, s: int, a: int, slot: int, reward: float
     # The floor: without noise, an offset would keep the other parts' errors of its first visit for good.
     settled = LEAST_OFFSET_VARIANCE * now.reward_variance + 1 / (1 / prior + outcome.visits / noise)
     lag, forgotten = now.steps - pair.step, 2 / (now.steps + 2)
-    weight, absence = (lag + 100) / (lag + 1100), lag / (lag + LONG_ABSENCE)
+    weight, absence = (lag + 100) / (lag + 1100), lag / (lag + memory.settings.long_absence)
     leader = best = np.uintp(now.reward_scale)
     leaders_error, least_loss = 0.0, math.inf
     for k in range(np.uintp(len(memory.rewards.filters))):
