@@ -221,3 +221,11 @@ def test_a_wildcard_leaves_out_the_id_that_needs_a_model():
     chosen = [env.target for env in read(envs="*", agents="random").envs]
     assert "ns_envs/Bridge-v0" in chosen
     assert "ns_envs/Tabular-v0" not in chosen
+
+
+def test_every_agent_of_the_deep_suite_accepts_its_observations(tmp_path):
+    experiment = read("deep", seeds=1, horizon=1000)
+    plan = Plan(experiment.horizon)
+    jobs = plan.jobs(plan.pairs(experiment), tmp_path)
+    plan.validate(jobs)
+    assert len(jobs) >= len(experiment.envs)
