@@ -200,4 +200,4 @@ def test_a_new_series_and_measure_need_no_change_to_the_benchmark():
     assert list(runs["cost"]) == [0, 1200]
     assert ns_bench.curves(series="random_cost")["value"].max() == pytest.approx(600, rel=0.1)
     assert "Total cost" in Path("results/results.tex").read_text()
-    assert ">cost</text>" in Path("results/report.html").read_text()
+    assert ">Total cost</text>" in Path("results/report.html").read_text()
