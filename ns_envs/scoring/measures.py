@@ -79,6 +79,11 @@ def relative_regret(scores: Scores) -> float:
     """0 for the oracle, or for the clairvoyant optimum where that is stated; 1 for random play."""
     own, zero, one = (curve[-1] for curve in losses(scores))
     zero = final("clairvoyant_regret")(scores) if "clairvoyant_regret" in scores else zero
+    return _on_scale(scores, own, zero, one)
+
+
+def _on_scale(scores: Scores, own: float, zero: float, one: float) -> float:
+    """NaN if the two ends differ only by rounding."""
     rounding = 1e-9 * np.abs(scores["optimal"]).max()
     return (own - zero) / (one - zero) if one - zero > rounding else np.nan
 
@@ -123,7 +128,7 @@ def _late_relative(scores: Scores) -> float:
         return np.nan
     steps = scores["steps"]
     own, zero, one = (curve[-1] - np.interp(0.8 * steps[-1], steps, curve) for curve in losses(scores))
-    return (own - zero) / (one - zero) if one - zero > 1e-9 * np.abs(scores["optimal"]).max() else np.nan
+    return _on_scale(scores, own, zero, one)
 
 
 def _regret_a_step(scores: Scores) -> float:
