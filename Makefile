@@ -9,7 +9,7 @@ PINNING_PEERS := ns-gym==1.0.12 statisticalrl-environments==2.2507 statisticalrl
 CORE_TESTS := release/test_pins.py ns_agents/test_running.py \
 	$(foreach name,analysis average_reward env_clock episodic_values mdp trace_loading vector,ns_envs/test_$(name).py)
 
-.PHONY: benchmark test lint test-newest test-oldest speed
+.PHONY: benchmark test lint test-newest test-oldest docs speed
 
 benchmark: $(BENCH_ENV)/installed
 	$(BENCH_ENV)/bin/ns-bench run
@@ -30,6 +30,10 @@ test-oldest: $(OLDEST_ENV)/installed
 	@echo "Building the wheel and installing it in $(OLDEST_ENV), with no extra and the oldest versions."
 	$(OLDEST_ENV)/bin/pip install --quiet --constraint constraints-oldest.txt .
 	cd $(OLDEST_ENV) && PYTHONPATH= bin/pytest -q -p no:cacheprovider -o pythonpath= $(addprefix ../tests/,$(CORE_TESTS))
+
+docs: $(TEST_ENV)/installed
+	PATH="$(CURDIR)/$(TEST_ENV)/bin:$$PATH" NO_MKDOCS_2_WARNING=1 mkdocs build
+	@echo "To read the manual, run '$(PYTHON) -m http.server --bind 127.0.0.1 --directory site' and open the address that it prints."
 
 speed: $(BENCH_ENV)/installed $(PEER_ENV)/installed
 	$(BENCH_ENV)/bin/python benchmarks/speed.py --peers $(PEER_ENV)/bin/python $(ARGS)
