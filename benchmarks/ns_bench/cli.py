@@ -17,7 +17,7 @@ from ns_bench.experiment.description import SUITES, read
 from ns_bench.output import tables, terminal
 from ns_bench.results import stats
 from ns_bench.results.runs import Results
-from ns_bench.runner import execute
+from ns_bench.runner import default_folder, execute
 from ns_envs import checks
 
 MAX_PRINTED_ROWS = 80
@@ -47,8 +47,9 @@ def main(arguments: list[str]) -> int:
         return 130
 
 
-def _run(command: str, out: Path, report: bool, **options: Any) -> int:
+def _run(command: str, out: Path | None, report: bool, **options: Any) -> int:
     start = time.perf_counter()
+    out = out or default_folder(options["experiment"])
     how = {name: options.pop(name) for name in ("workers", "scheduler", "timeout", "replace")}
     found = execute(read(options.pop("experiment"), **options), out, command, report=report, **how)
     code = _print_results(found)
@@ -192,9 +193,9 @@ def _parser() -> argparse.ArgumentParser:
     add(
         "--out",
         type=Path,
-        default=Path("results"),
         metavar="DIR",
-        help="the results folder (default: results)",
+        help="the results folder (default: results, or results-SUITE for a suite other than quick and "
+        "standard). Commands on one folder add up to one report",
     )
     add("--replace", action="store_true", help="leave the runs of earlier commands out of the report")
     add("--no-report", dest="report", action="store_false", help="write runs.csv only")

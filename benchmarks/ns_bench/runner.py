@@ -14,7 +14,7 @@ import pandas as pd
 
 from ns_bench.execution.jobs import Job, Outcome
 from ns_bench.execution.pool import open_pool
-from ns_bench.experiment.description import Description, Experiment, Seeds, read
+from ns_bench.experiment.description import SUITES, Description, Experiment, Seeds, read
 from ns_bench.experiment.inputs import Inputs
 from ns_bench.experiment.plan import Plan
 from ns_bench.output import terminal
@@ -32,7 +32,7 @@ def run(
     kinds: str | Iterable[str] | None = None,
     seeds: Seeds | None = None,
     horizon: int | None = None,
-    out: str | os.PathLike[str] = "results",
+    out: str | os.PathLike[str] | None = None,
     workers: int | None = None,
     scheduler: Any = None,
     timeout: float | None = None,
@@ -45,6 +45,7 @@ def run(
     may be a class. `scheduler` is an address, or a Dask cluster or client. If runs fail, this warns,
     and their rows have the status "failed".
     """
+    out = default_folder(experiment) if out is None else out
     given = {"envs": envs, "agents": agents, "kinds": kinds, "seeds": seeds, "horizon": horizon}
     arguments = [] if experiment is None else [repr(experiment)]
     arguments += [f"{name}={value!r}" for name, value in given.items() if value is not None]
@@ -54,6 +55,12 @@ def run(
     if failed := (runs["status"] != "ok").sum():
         warnings.warn(f"{failed} of {len(runs)} runs failed: see {Path(out, 'failures')}.", stacklevel=2)
     return runs
+
+
+def default_folder(experiment: Description) -> Path:
+    """A folder has one leaderboard, so each suite gets its own. Version 0.1.0 gave its two `results`."""
+    apart = isinstance(experiment, str) and experiment in SUITES.keys() - {"quick", "standard"}
+    return Path(f"results-{experiment}" if apart else "results")
 
 
 def execute(

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import ns_agents
+import ns_bench
 from ns_bench.__main__ import main
 from ns_bench.experiment.code import versions
 from ns_bench.experiment.description import read
@@ -183,6 +184,15 @@ def test_a_users_own_files_are_not_replaced(home, capsys):
     assert main(["run", "--agents", "random", "--out", "."]) == 2
     assert "results.tex" in capsys.readouterr().err
     assert (home / "results.tex").read_text() == "mine"
+
+
+def test_suites_of_unlike_tasks_do_not_share_a_default_folder(home):
+    small = ["--agents", "random", "--horizon", "400", "--seeds", "1", "--workers", "1", "--no-report"]
+    assert main(["run", "standard", "--envs", "Queue-Drift", *small]) == 0
+    assert main(["run", "hard", "--envs", "Store, seasons", *small]) == 0
+    ns_bench.run("hard", envs="Store, week", agents="random", horizon=400, seeds=1, workers=1, report=False)
+    assert list(ns_bench.load()["env"]) == [QUEUE]
+    assert list(ns_bench.load("results-hard")["env"]) == ["Store, seasons", "Store, week"]
 
 
 def test_list_shows_every_agent_and_environment(capsys):
