@@ -5,6 +5,7 @@ import enum
 import functools
 import operator
 import os
+import struct
 from collections.abc import Callable
 from typing import Any, ClassVar
 
@@ -13,7 +14,7 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
 from ns_envs import checks
-from ns_envs.kernels.jit import Box, Kernel, bind, kernel, packer, specialise
+from ns_envs.kernels.jit import Box, Kernel, bind, hot, kernel, packer, specialise
 from ns_envs.kernels.rng import stream_from
 from ns_envs.kernels.sampling import CURSOR, NO_ACTION, restart, take_step
 from ns_envs.model.costs import charge
@@ -22,6 +23,7 @@ from ns_envs.model.task import TaskModel
 
 Outcome = tuple[int, float, bool, bool, int, float]  # state, reward, terminated, truncated, t, mean reward
 NOT_READY = -1  # in place of a state: the clock has left the loaded block, or a reset is needed
+_read_position: Any = struct.Struct("3q").unpack_from  # a cursor's first fields, 3 times as fast as `item`
 
 
 class PlainSpec:
@@ -61,7 +63,7 @@ class ModelEnv(PlainSpec, gym.Env):
 
     def position(self) -> tuple[int, Any, Any]:
         """The time, the state and the last action, as a scorer is given them."""
-        return self.cursors.item(0)[:3]
+        return _read_position(self.cursors)
 
     def world_around(self, t: int) -> tuple[int, int, Any]:
         """(first, end, world): the world that `step_kernel` reads at t, and from `first` up to `end`."""
@@ -70,7 +72,7 @@ class ModelEnv(PlainSpec, gym.Env):
     @property
     def t(self) -> int:
         """The time of the next step."""
-        return self.cursors.item(0)[0]
+        return _read_position(self.cursors)[0]
 
     @property
     def state(self) -> Any:
@@ -232,12 +234,17 @@ def _not_ready(action: int) -> Outcome:
 @functools.cache
 def _stepping(step_kernel: Kernel) -> tuple[Kernel, Kernel]:
     """`_step` over a step kernel, and the packer of its box."""
-    step = specialise(kernel, _step, take_step=step_kernel)
+    step = specialise(kernel, _step, _checked_step=specialise(hot, _checked_step, take_step=step_kernel))
     return step, packer(step)
 
 
 def _step(box: Box, action: int) -> Outcome:
-    rules, first, end, world, cursors, costs, charged = box.value
+    return _checked_step(box.value, action)
+
+
+def _checked_step(value: tuple, action: int) -> Outcome:
+    """Apart from `_step`, which would count references to each array that it unpacked."""
+    rules, first, end, world, cursors, costs, charged = value
     cursor = cursors[0]
     frame = cursor.t - first
     if not (cursor.live and first <= cursor.t < end):

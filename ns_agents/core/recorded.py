@@ -13,6 +13,7 @@ from ns_envs.scoring import Chunk
 from ns_envs.wrappers import guards
 
 PENDING_BYTES = 2**24
+FIELDS = len(Chunk._fields)
 CUT_SHORT = (
     "The return of an episode that is cut short cannot be compared with those of whole ones. Reset only "
     "when the task ends an episode, or give the task itself a TimeLimit, which then holds for every agent."
@@ -22,16 +23,19 @@ CUT_SHORT = (
 class Recorded(gym.Wrapper):
     """Feeds a `Recorder`. Only its first reset is seeded, with the run's seed, whatever the caller passes."""
 
-    def __init__(self, env: gym.Env, seed: int, recorder: Recorder) -> None:
+    def __init__(self, env: gym.Env, seed: int, recorder: Recorder, altered: bool) -> None:
         super().__init__(env)
         self.t = 0
         self.finished = False
         self._seed: int | None = seed
         self._recorder, self._mdp = recorder, recorder.scorer.mdp
         self._core: Any = env.unwrapped
+        self._bare = not altered and isinstance(env.observation_space, gym.spaces.Discrete)
+        self._one_episode = self._mdp is not None and self._mdp.always_rewinds
         self._as_state, self._as_action = _encoder(env.observation_space), _encoder(env.action_space)
         self._room = min(1 + PENDING_BYTES // step_bytes(env, self._mdp), BLOCK_STEPS)
-        self._pending: list[tuple[int, Any, Any, float, float, bool]] = []
+        self._pending: list[Any] = []  # the fields of one step after another
+        self._due = min(self._room, recorder.horizon)  # the time of the next flush
         self._state: Any = None
         self._ended: bool | None = None  # whether the last step ended the episode; None after a reset
 
@@ -52,35 +56,41 @@ class Recorded(gym.Wrapper):
         return observation, info
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
-        if self._seed is not None:
-            raise gym.error.ResetNeeded("The run has not begun. Call reset() before step().")
-        if self._ended and not (self._mdp or self.finished):  # each further step would pass for an episode
-            raise gym.error.ResetNeeded(f"The episode ended at t={self.t}. Call reset() before step().")
+        if self._ended is not False:
+            self._check_reset()
         result = self.env.step(action)
         if self.finished:
             return result
         observation, reward, terminated, truncated, info = result
-        t, state, ended, mdp = self.t, self._state, bool(terminated or truncated), self._mdp
-        if mdp is None:
+        t, state = self.t, self._state
+        self._ended = ended = bool(terminated or truncated)
+        if self._bare and info["t"] == t + 1:  # it shows the model's own state, and hides no step
+            self.t, self._state = t + 1, observation
+            action, mean = int(action), info["expected_reward"]
+        elif self._mdp is None:
             self.t, self._state = t + 1, self._as_state(observation)
             action, mean = self._as_action(action), float(reward)
         else:
             guards.check_step(self._core, t, info, terminated, truncated)
             self.t, self._state, action = self._core.position()
             mean = info["expected_reward"]
-        self._ended = ended
-        if len(self._pending) >= self._room:
-            self._flush()
-        self._pending.append((t, state, action, float(reward), mean, ended))
-        if self.t >= self._recorder.horizon or (ended and mdp is not None and mdp.always_rewinds):
-            self.finished = True
+        self._pending += t, state, action, float(reward), mean, ended
+        if self.t >= self._due or (ended and self._one_episode):
+            self.finished = self.t >= self._recorder.horizon or (ended and self._one_episode)
             self._flush()
         return result
 
+    def _check_reset(self) -> None:
+        if self._seed is not None:
+            raise gym.error.ResetNeeded("The run has not begun. Call reset() before step().")
+        if self._ended and not (self._mdp or self.finished):  # each further step would pass for an episode
+            raise gym.error.ResetNeeded(f"The episode ended at t={self.t}. Call reset() before step().")
+
     def _flush(self) -> None:
         if self._pending:
-            self._recorder.add(Chunk._make(map(np.array, zip(*self._pending, strict=True))))
+            self._recorder.add(Chunk._make(np.array(self._pending[i::FIELDS]) for i in range(FIELDS)))
             self._pending.clear()
+            self._due = min(self.t + self._room, self._recorder.horizon)
 
 
 def step_bytes(env: gym.Env, mdp: Any) -> int:

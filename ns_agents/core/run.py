@@ -63,7 +63,7 @@ def run(
         _check_spaces(agent, env)
         end = _play_compiled(agent, env, seed, recorder, observer)
     else:
-        recorded = Recorded(env, seed, recorder)
+        recorded = Recorded(env, seed, recorder, alters_play(env))
         seen = wrap(recorded) if wrap else recorded
         _check_spaces(agent, seen)
         (_train if hasattr(agent, "train_on") else _play_in_python)(agent, seen, recorded, observer)

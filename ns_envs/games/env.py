@@ -12,7 +12,7 @@ from ns_envs.games.drawing import picture
 from ns_envs.games.model import MarkovGame
 from ns_envs.games.opponents import SeatedAgent
 from ns_envs.games.stepping import Mind, World, opposed_step
-from ns_envs.kernels.jit import Box, bind, kernel, packer
+from ns_envs.kernels.jit import Box, bind, hot, kernel, packer
 from ns_envs.kernels.sampling import NO_ACTION
 from ns_envs.model.sources import BLOCK_STEPS
 
@@ -147,7 +147,12 @@ def _not_ready(action: int) -> Outcome:
 
 @kernel
 def _step(box: Box, action: int) -> Outcome:
-    rules, world, cursors = box.value
+    return _checked_step(box.value, action)
+
+
+@hot
+def _checked_step(value: tuple, action: int) -> Outcome:
+    rules, world, cursors = value
     cursor = cursors[0]
     if not (cursor.live and cursor.t < world.mind.status[0].end):
         return NOT_READY, 0.0, False, 0, 0.0, 0
