@@ -1,3 +1,4 @@
+SHELL := bash
 PYTHON ?= python3
 BENCH_ENV := .venv-benchmark
 TEST_ENV := .venv
@@ -8,6 +9,8 @@ PINNING_PEERS := ns-gym==1.0.12 statisticalrl-environments==2.2507 statisticalrl
 # These need no extra.
 CORE_TESTS := release/test_pins.py ns_agents/test_running.py \
 	$(foreach name,analysis average_reward env_clock episodic_values mdp trace_loading vector,ns_envs/test_$(name).py)
+# Of pip's output, this keeps a short line for each package and stage. Errors still show.
+PROGRESS := grep --line-buffered -oE '^(Collecting|Processing) [^ <>=!~]+|^(Installing collected packages|Successfully installed)'
 
 .PHONY: benchmark test lint test-newest test-oldest docs speed
 
@@ -32,7 +35,7 @@ test-oldest: $(OLDEST_ENV)/installed
 	cd $(OLDEST_ENV) && PYTHONPATH= bin/pytest -q -p no:cacheprovider -o pythonpath= $(addprefix ../tests/,$(CORE_TESTS))
 
 docs: $(TEST_ENV)/installed
-	PATH="$(CURDIR)/$(TEST_ENV)/bin:$$PATH" NO_MKDOCS_2_WARNING=1 mkdocs build
+	NO_MKDOCS_2_WARNING=1 $(TEST_ENV)/bin/mkdocs build
 	@echo "To read the manual, run '$(PYTHON) -m http.server --bind 127.0.0.1 --directory site' and open the address that it prints."
 
 speed: $(BENCH_ENV)/installed $(PEER_ENV)/installed
@@ -43,8 +46,8 @@ $(TEST_ENV)/installed: EXTRAS := dev
 $(BENCH_ENV)/installed $(TEST_ENV)/installed: pyproject.toml constraints.txt
 	@echo "Installing ns-envs[$(EXTRAS)] in $(@D). The first time, this downloads PyTorch and takes some minutes."
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install --quiet --constraint constraints.txt --editable ".[$(EXTRAS)]"
-	touch $@
+	@set -o pipefail; $(@D)/bin/pip install --constraint constraints.txt --editable ".[$(EXTRAS)]" | $(PROGRESS)
+	@touch $@
 
 $(OLDEST_ENV)/installed: constraints.txt constraints-oldest.txt
 	@echo "Installing the test tools in $(@D)."

@@ -109,5 +109,6 @@ nav:
       - api/agents.md
       - api/bench.md
   - Project:
+      - architecture.md
       - contributing.md
       - changelog.md
