@@ -5,8 +5,10 @@ from pathlib import Path
 
 import pytest
 
+import ns_envs
+
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
 
 
 def examples(page):
@@ -29,6 +31,24 @@ def test_the_examples_run(page, tmp_path):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:|#)([\w./-]+\.\w+)(?:#[\w-]+)?\)", page.read_text(encoding="utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_api_reference_has_every_public_name():
+    """The other packages' names are listed by the site's hooks, from `__all__`."""
+    text = "\n".join(page.read_text(encoding="utf-8") for page in ROOT.glob("docs/api/*.md"))
+    shown = {*re.findall(r"^::: ns_envs\.(\w+)$", text, re.MULTILINE)}
+    for module in re.findall(r"<!-- exports: ns_envs\.(\w+) -->", text):
+        shown |= {module, *getattr(ns_envs, module).__all__}
+    assert set(ns_envs.__all__) - shown == set()
+
+
+def test_the_architecture_names_files_that_exist():
+    text = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
+    packages = [ROOT / "ns_envs", ROOT / "ns_agents", ROOT / "benchmarks/ns_bench"]
+    for package, section in zip(packages, text.split("\n## ")[1:], strict=True):
+        files = re.findall(r"`([\w/]+\.py)`", section)
+        assert files
+        assert [file for file in files if not (package / file).exists() and not (ROOT / file).exists()] == []
 
 
 TOML = re.findall(r"^```toml\n(.*?)^```", (ROOT / "docs/experiments.md").read_text("utf-8"), re.M | re.S)

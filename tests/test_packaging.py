@@ -5,7 +5,8 @@ import tomllib
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-REQUIRED = "\n".join(tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"])
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+REQUIRED = "\n".join(PROJECT["dependencies"])
 
 
 def versions(text, relation):
@@ -25,3 +26,8 @@ def test_the_core_imports_only_what_it_declares():
                 imported.add((getattr(node, "module", None) or node.names[0].name).split(".")[0])
     third_party = imported - sys.stdlib_module_names - {"ns_envs", "ns_agents"}
     assert {name.replace("PIL", "pillow") for name in third_party} <= set(versions(REQUIRED, ">="))
+
+
+def test_the_citation_and_the_changelog_have_the_version():
+    assert f"\nversion: {PROJECT['version']}\n" in (ROOT / "CITATION.cff").read_text(encoding="utf-8")
+    assert f"\n## {PROJECT['version']}\n" in (ROOT / "CHANGELOG.md").read_text(encoding="utf-8")
