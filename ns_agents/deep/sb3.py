@@ -264,9 +264,16 @@ class _Gate(gym.Wrapper):
 
 @contextlib.contextmanager
 def _refusing_spaces(algorithm: Any, env: gym.Env) -> Iterator[None]:
-    """Turn SB3's assertions about spaces into errors that give the remedy."""
+    """Turn SB3's and torch's complaints about spaces into errors that give the remedy."""
     try:
         yield
+    except RuntimeError as error:
+        if "kernel size" not in str(error).lower():
+            raise
+        raise ValueError(
+            f"Pictures of shape {env.observation_space.shape} are too small for this network's convolutions. "
+            'CnnPolicy needs at least 36 by 36 pixels: use ObservePixels(size=36), or policy="MlpPolicy".'
+        ) from error
     except (AssertionError, NotImplementedError) as error:
         if "space" not in str(error).lower():
             raise

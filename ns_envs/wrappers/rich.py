@@ -4,6 +4,7 @@ c is the state's code of signs, e is uniform within ±noise, the distractors d a
 a fixed random orthogonal matrix. The signs of the first entries of U'o are the code.
 """
 
+import warnings
 from typing import Any
 
 import gymnasium as gym
@@ -18,13 +19,19 @@ ROUNDING = 1e-4  # more than float32 can move an entry by, so that rounding flip
 
 
 class ObserveRich(Emitting):
-    """Replaces the state's index with `size` noisy numbers, none of which gives the state alone.
+    """Replaces the state's index with `size` noisy float32 numbers, none of which gives the state alone.
+
+    Each state has a random code of signs. Noise is added to it, distractors that are uniform within ±1 are
+    appended, and the whole is multiplied by a fixed random orthogonal matrix.
 
     Args:
-        signal: The length of a state's code. The other `size - signal` directions hold only noise.
-        noise: How far an entry of the code, +1 or -1, may move. Below 1.
-        shuffle_every: Permute the entries afresh whenever the clock reaches a multiple of this.
-        drift_seed: Fixes the codes, U and the permutations. The seed of `reset` fixes the noise.
+        size: The entries in an observation, at most 2,048.
+        signal: The length of a state's code. The model may have up to `2 ** signal` states.
+        noise: An entry of the code moves uniformly by up to this. It must be below 1, or two states could
+            look alike.
+        shuffle_every: Permute the entries afresh whenever the clock reaches a multiple of this. You are
+            warned if the horizon comes first.
+        drift_seed: Fixes the codes, the matrix and the permutations. The seed of `reset` fixes the noise.
     """
 
     def __init__(
@@ -46,8 +53,8 @@ class ObserveRich(Emitting):
                 f"signal={signal} gives too few codes for {self._n_states:,} states. "
                 f"Give at least {(self._n_states - 1).bit_length()}."
             )
-        if shuffle_every and stated_horizon(env) is None:
-            raise ValueError(f"shuffle_every needs the clock of an ns-envs environment, which {env} lacks.")
+        if shuffle_every:
+            _check_clock(env, shuffle_every)
         checks.fits_in_memory("ObserveRich", self._n_states * (4 * size + 5 * signal), "Use a smaller size.")
         self.size, self.signal, self.shuffle_every = size, signal, shuffle_every
 
@@ -85,3 +92,15 @@ class ObserveRich(Emitting):
         if period == 0:
             return np.arange(self.size)
         return stream(self.drift_seed, SHUFFLE_STREAM, period).permutation(self.size)
+
+
+def _check_clock(env: gym.Env, shuffle_every: int) -> None:
+    horizon = stated_horizon(env)
+    if horizon is None:
+        raise ValueError(f"shuffle_every needs the clock of an ns-envs environment, which {env} lacks.")
+    if shuffle_every >= horizon:  # not refused, so that a suite can be tried out on a short horizon
+        warnings.warn(
+            f"ObserveRich never shuffles in this task: shuffle_every={shuffle_every} is not below "
+            f"horizon={horizon}. Lower shuffle_every, or raise the horizon.",
+            stacklevel=3,
+        )

@@ -234,7 +234,7 @@ def test_a_wildcard_leaves_out_the_id_that_needs_a_model():
 
 
 def test_every_agent_of_the_deep_suite_accepts_its_observations(tmp_path):
-    experiment = read("deep", seeds=1, horizon=1000)
+    experiment = read("deep", seeds=1, horizon=6000)
     plan = Plan(experiment.horizon)
     jobs = plan.jobs(plan.pairs(experiment), tmp_path)
     plan.validate(jobs)

@@ -139,6 +139,21 @@ def test_a_convolutional_policy_takes_the_pictures():
     assert type(agent.model.policy.features_extractor).__name__ == "NatureCNN"
 
 
+@pytest.mark.parametrize("size", [6, 35])
+def test_pictures_too_small_for_it_are_refused_with_a_remedy_that_works(size):
+    pytest.importorskip("stable_baselines3")
+    env = ObservePixels(task(), size=size)
+    with pytest.raises(ValueError, match=rf"\({size}, {size}, 1\).*at least 36.*MlpPolicy"):
+        ns_agents.make("ppo", env, policy="CnnPolicy")
+    assert ns_agents.make("ppo", env, policy="MlpPolicy").act(env.reset(seed=0)[0]) in env.action_space
+
+
+def test_a_shuffle_that_no_step_would_see_is_warned_of():
+    ObserveRich(task(horizon=400), shuffle_every=399)  # a warning would be an error here
+    with pytest.warns(UserWarning, match="never shuffles.*shuffle_every=400.*horizon=400"):
+        ObserveRich(task(horizon=400), shuffle_every=400)
+
+
 @pytest.mark.parametrize(
     ("build", "message"),
     [
