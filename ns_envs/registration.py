@@ -21,7 +21,12 @@ _collections: dict[str, str] = {}  # of each ID
 
 
 def env_ids(collection: str = "tabular") -> list[str]:
-    """This package's IDs: by default the ordinary finite tasks, or those of another collection, or "all"."""
+    """The IDs that this package registers.
+
+    Args:
+        collection: "tabular" for the ordinary finite tasks, "control", "constrained", "performative",
+            "games", or "all".
+    """
     checks.choice("collection", collection, [*dict.fromkeys(_collections.values()), "all"])
     ours = [spec.id for spec in gym.registry.values() if spec.namespace == NAMESPACE]
     return [env_id for env_id in ours if collection in ("all", _collections.get(env_id, "tabular"))]
@@ -44,6 +49,7 @@ make_env.metadata = ModelEnv.metadata  # type: ignore[attr-defined]  # gym.make 
 
 
 def given_mdp(mdp: NonStationaryMDP | None = None, **others: Any) -> NonStationaryMDP:
+    """`Tabular-v0`: the environment of your own `NonStationaryMDP`. It takes only `mdp` and `render_mode`."""
     if mdp is None or others:
         extra = f", not {', '.join(others)}: those belong to the model's constructor" if others else ""
         raise ValueError(f"ns_envs/Tabular-v0 takes mdp=, a NonStationaryMDP{extra}.")
@@ -88,12 +94,17 @@ class _Family(str):
 
 
 def register_family(name: str, describe: Callable[..., Any]) -> list[str]:
-    """Register a family of your own in every regime, and return the IDs, `<name>-<Regime>-v0`.
+    """Register a family of your own in every regime but Trace, and return the IDs, `<name>-<Regime>-v0`.
+
+    A pickled environment or spec carries `describe` with it, so a family from a script or a notebook reaches
+    other processes. A spec's JSON names the family and the module of `describe`. Opening it imports that
+    module, unless the family is already registered.
 
     Args:
         name: With a namespace of your own, as in "my_lab/Kiosk".
         describe: `describe(parameters, **options)` declares what drifts with `parameters.add`, and returns
-            an `ns_envs.Logic`. Its other arguments become options of `gym.make`.
+            an `ns_envs.Logic`. Its other arguments become options of `gym.make`. It is called for each task
+            that is made.
     """
     if not isinstance(name, str) or not re.fullmatch(r"[\w-]+/\w+", name) or name.startswith(f"{NAMESPACE}/"):
         raise ValueError(

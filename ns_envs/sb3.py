@@ -23,8 +23,12 @@ else:
 class SB3VecEnv(VecEnv):
     """`gym.make_vec(...)`, in any autoreset mode, with SB3's rule: an ended copy is reset in the same step.
 
-    Attributes and methods are those of each copy in a sync or async batch, and otherwise of the whole batch.
-    An episode's last info holds its return and length under "episode", as `Monitor` would give them.
+    On a sync or async batch, `get_attr`, `set_attr` and `env_method` reach into each copy. A compiled batch
+    is one object. An episode's last info holds its return and length under "episode", as with `Monitor`.
+
+    Args:
+        envs: A batch of ns-envs, any sync or async batch, Gymnasium's compiled CartPole, or another compiled
+            batch in the "SameStep" or "Disabled" mode.
     """
 
     def __init__(self, envs: gym.vector.VectorEnv) -> None:

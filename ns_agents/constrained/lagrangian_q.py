@@ -47,10 +47,14 @@ def observe(
 
 
 class LagrangianQ(QLearning):
-    """Q-learning that pays a learnt price for the cost.
+    """`lagrangian-q`: Q-learning that pays a learnt price for the cost.
 
-    price_lr: A tuned constant: the price's step, as a share of the rewards' range.
-    The others are those of `QLearning`.
+    The scheme is credited to Borkar (2005; unverified). The price moves as OmniSafe's does, but at every
+    step. It also takes the parameters of `QLearning`, for which tuning found nothing better than their own
+    defaults.
+
+    Keyword Args:
+        price_lr (float): A tuned constant: the price's step, as a share of the rewards' range.
     """
 
     constrained = True

@@ -130,9 +130,14 @@ def _blank_estimate(n_states: int, n_actions: int) -> Tables:
 
 
 class SWOptCMDP(CompiledAgent):
-    """Plans under the cost limit in an optimistic model of the recent past.
+    """`sw-opt-cmdp`: plans under the cost limit in an optimistic model of the recent past.
 
-    window, bonus: Tuned constants.
+    It is our windowed, continuing form of OptCMDP (Efroni, Mannor and Pirotta, 2020; unverified). It plays at
+    random while no policy keeps the limit in its model. It slows sharply as states are added.
+
+    Keyword Args:
+        window (int): A tuned constant: the number of recent steps that the model is estimated from.
+        bonus (float): A tuned constant: a pair seen n times has `bonus / sqrt(n)` added to its reward.
     """
 
     constrained = True

@@ -95,10 +95,16 @@ def _start_frame(memory: TripleMemory) -> None:
 
 
 class TripleQA(CompiledAgent):
-    """Optimistic Q-learning in frames, with a virtual queue of the shortfall in thrift.
+    """`triple-qa`: optimistic Q-learning in frames, with a virtual queue of the shortfall in thrift.
 
-    kappa, tightening: Tuned constants. The published ones are at least 1 and about 100 at this horizon.
-    frame_scale: A tuned multiple of the published length of a frame.
+    This is Triple-QA (Wei, Liu and Ying, 2022). Thrift is 1 less the cost, and every table starts afresh in
+    each frame. With the published bonus it plays like `random`, so there is no `preset="paper"`.
+
+    Keyword Args:
+        kappa (float): A tuned constant that scales the bonus. The published one is at least 1.
+        tightening (float): A tuned constant: the margin by which it aims below the limit. The published one
+            is about 100 at the default horizon.
+        frame_scale (float): A tuned multiple of the published length of a frame.
     """
 
     constrained = True

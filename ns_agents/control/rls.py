@@ -94,13 +94,18 @@ _play = compile_player(observe)
 
 
 class RLS(LinearController):
-    """Recursive least squares with certainty-equivalent control, told the costs Q_t and R_t.
+    """`rls`: recursive least squares with certainty-equivalent control, told the costs Q_t and R_t.
+
+    It recognises a rescue by its reward, so it refuses wrappers that change rewards or observations. Its
+    defaults come from a small search on the built-in plants; on one with 20 states it did worse than `idle`.
 
     Args:
-        memory: About how many steps it remembers.
-        exploration: The standard deviation of the Gaussian noise on each action.
-        ridge: Shrinks the estimate towards 0.
         period: The steps between plans.
+
+    Keyword Args:
+        memory (float): A tuned constant: about how many steps it remembers.
+        exploration (float): A tuned constant: the standard deviation of the Gaussian noise on each action.
+        ridge (float): A tuned constant that shrinks the estimate towards 0.
     """
 
     told = "costs"

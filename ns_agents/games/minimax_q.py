@@ -60,9 +60,16 @@ def observe(
 
 
 class MinimaxQ(CompiledAgent):
-    """Learns the value of each pair of actions, and plays to make sure of the most that it can.
+    """`minimax-q`: learns the value of each pair of actions, and plays to make sure of the most that it can.
 
-    decay, least_step, discount, epsilon: Tuned constants. Rewards are mapped onto [-1, 1].
+    This is Minimax-Q (Littman, 1994; unverified), with our own floor under its step. Rewards are mapped onto
+    [-1, 1]. These constants are tuned.
+
+    Keyword Args:
+        decay (float): The step at the n-th play of a state and pair of actions is `n ** -decay`.
+        least_step (float): The floor under that step.
+        discount (float): The discount of future values.
+        epsilon (float): The share of uniform play.
     """
 
     told = "opponent's action"

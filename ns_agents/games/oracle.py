@@ -8,7 +8,7 @@ from ns_agents.reference.phased_oracle import PhasedOracle
 
 
 class EquilibriumOracle(PhasedOracle):
-    """Plays the max-min policy of the game as it is now, whoever the opponent is."""
+    """`oracle` in a game: plays the max-min policy of the game as it is now, whoever the opponent is."""
 
     def __init__(self, env: gym.Env, seed: int = 0, **common: Any) -> None:
         super().__init__(env, seed, **common)

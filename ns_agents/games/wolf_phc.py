@@ -59,10 +59,17 @@ def observe(
 
 
 class WoLFPHC(CompiledAgent):
-    """Moves a mixed strategy towards the greedy action: slowly while it is winning, and fast otherwise.
+    """`wolf-phc`: moves a mixed strategy towards the greedy action, slowly if winning and fast if losing.
 
-    step_size, winning_step, discount, epsilon: Tuned constants. Rewards are mapped onto [-1, 1].
-    losing_ratio: The losing step over the winning one, also tuned.
+    This is WoLF-PHC (Bowling and Veloso, 2002; unverified). It is winning while its strategy is worth more
+    than its average strategy so far. Rewards are mapped onto [-1, 1]. These constants are tuned.
+
+    Keyword Args:
+        step_size (float): The step of Q-learning.
+        winning_step (float): The most probability that moves in one step while it is winning.
+        losing_ratio (float): The losing step over the winning one.
+        discount (float): The discount of future values.
+        epsilon (float): The share of uniform play.
     """
 
     supports = ("game", "continuing")

@@ -8,7 +8,7 @@ from ns_agents.reference.phased_oracle import PhasedOracle
 
 
 class PerformativeOracle(PhasedOracle):
-    """Holds the policy of the performative optimum, for the outside world as it is now."""
+    """`oracle` on a performative task: holds the optimum's policy for the outside world as it is now."""
 
     def __init__(self, env: gym.Env, seed: int = 0, **common: Any) -> None:
         super().__init__(env, seed, **common)

@@ -57,12 +57,19 @@ def _tuned(**defaults: float) -> dict[str, Tunable]:
 
 
 class RepeatedRetraining(CompiledAgent):
-    """After each round, retrains on that round's steps as if the world would stay as it was.
+    """`rr`: after each round, retrains on that round's steps as if the world would stay as it was.
 
-    A pair that the data lack keeps its last estimate, or starts with the top reward and a uniform row.
+    It plays the regularised optimum of the estimated model, as in Rank et al. (2024), whose constants are
+    `preset="paper"`. The average-reward form, the estimates, the rounds' length and `epsilon` are ours.
+    A pair that the data lack keeps its last estimate, or starts with the top reward and a uniform row. It
+    takes at most 1,000 states.
 
-    regularisation, round_steps: Tuned constants.
-    epsilon: A tuned constant: the share of uniform play.
+    The three retrainers were tuned for snapshot regret, since tuning for regret turns them into random play.
+
+    Keyword Args:
+        regularisation (float): A tuned constant: the weight of the penalty on the squared occupancy.
+        round_steps (int): A tuned constant: the steps in a round.
+        epsilon (float): A tuned constant: the share of uniform play.
     """
 
     supports = "continuing"
@@ -122,19 +129,24 @@ class RepeatedRetraining(CompiledAgent):
 
 
 class DelayedRetraining(RepeatedRetraining):
-    """Holds a policy for some rounds, so that the world can settle, and retrains on the last of them.
+    """`drr`: holds a policy for some rounds, so that the world can settle, and retrains on the last of them.
 
-    rounds: A tuned constant. The others are those of `RepeatedRetraining`, tuned anew.
+    It also takes the constants of `RepeatedRetraining`, tuned anew.
+
+    Keyword Args:
+        rounds (int): A tuned constant: the rounds for which a policy is held.
     """
 
     tunable = _tuned(regularisation=0.18, round_steps=4900, epsilon=0.064, rounds=2)
 
 
 class MixedRetraining(DelayedRetraining):
-    """Holds a policy for some rounds, and retrains on all of them, with more weight on the later.
+    """`mdrr`: holds a policy for some rounds, and retrains on all of them, with more weight on the later.
 
-    growth: A tuned constant: round i has a weight in proportion to growth^i.
-    The others are those of `DelayedRetraining`, tuned anew.
+    It also takes the constants of `DelayedRetraining`, tuned anew.
+
+    Keyword Args:
+        growth (float): A tuned constant: round i has a weight in proportion to `growth ** i`.
     """
 
     tunable = _tuned(regularisation=0.12, round_steps=1100, epsilon=0.07, rounds=9, growth=1.25)

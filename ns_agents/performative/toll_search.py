@@ -56,11 +56,16 @@ def observe(
 
 
 class TollSearch(QLearning):
-    """Q-learning on the reward less a toll for the impact, with the best of five tolls.
+    """`toll-search`: Q-learning on the reward less a toll for the impact, with the best of five tolls.
 
-    largest_toll: A tuned constant, as a share of the rewards' range. It tries 0, 1/8, 1/4, 1/2 and 1 of this.
-    trial_share: A tuned constant: the share of the horizon that each trial takes.
-    The others are those of `QLearning`, tuned anew.
+    The method is ours. It tries each toll once, scores it by the true reward over the second half of its
+    trial, and keeps the best. It never searches again after a switch. It also takes the parameters of
+    `QLearning`, tuned anew.
+
+    Keyword Args:
+        largest_toll (float): A tuned constant, as a share of the rewards' range. It tries 0, 1/8, 1/4, 1/2
+            and 1 of this.
+        trial_share (float): A tuned constant: the share of the horizon that each trial takes.
     """
 
     told = "impact"

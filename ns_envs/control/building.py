@@ -68,7 +68,21 @@ def build(
     changes: str | None = None,
     **options: Any,
 ) -> LinearQuadraticMDP:
-    """The model of the plant whose function in `plants` is called `family`, under a regime."""
+    """The options that `gym.make` takes for `Spring`, `Puck` and `Racks`, beside `render_mode`.
+
+    `episode_length`, `reward_noise` and `shuffle` are refused. A step's change in the transitions is the
+    Frobenius norm of the change in A and B together, and its change in the rewards is that of Q and R
+    together, in the plant's units. `budget` is the sum of both over time, and `lipschitz` bounds either.
+
+    Args:
+        family: Set by the ID. The name of the plant's function in `plants`.
+        regime: Set by the ID.
+        horizon: The number of steps; 100,000 by default.
+        drift_seed: Fixes the waypoints and random schedules. `Stationary` is the nominal plant on any seed.
+        changes: With "transitions" or "rewards", only that kind changes.
+        **options: The options of the regime, as for the finite families, and the plant's parameters. A number
+            pins a parameter, and `Custom` takes a schedule.
+    """
     for name, cause in REFUSED.items():
         if value := options.get(name):
             raise ValueError(f"{name}={value!r} is not allowed on a linear-quadratic task: {cause}. Drop it.")

@@ -27,8 +27,14 @@ OFTEN = 0.01  # a share of steps
 class LinearQuadraticMDP(SourcedModel):
     """An immutable time-varying plant. Build one with `from_functions`.
 
-    Play starts from x = 0, and actions are clipped to [-1, 1]. Entry i of w is uniform within ±`noise[i]`,
-    so its covariance is `W`. The reward is -cost / `cost_unit`. `control.stepping` defines the rescue.
+    Play starts from x = 0, and actions are clipped to [-1, 1]. `A(t)`, `B(t)`, `Q(t)` and `R(t)` are the
+    matrices of step t. Each solution of the Riccati equation is certified by its residual.
+
+    Attributes:
+        noise (np.ndarray): Entry i of the noise is uniform within plus or minus entry i of this.
+        box (np.ndarray): The half-widths of the safe states. An observation is x / box.
+        cost_unit (float): The reward is -cost / `cost_unit`. It is ten times the optimal mean cost of the
+            nominal plant, which for a plant of your own is that at t = 0.
     """
 
     environment = "ns_envs.control.env:LinearQuadraticEnv"
@@ -72,11 +78,17 @@ class LinearQuadraticMDP(SourcedModel):
 
     @classmethod
     def from_functions(cls, A: Any, B: Any, Q: Any, R: Any, horizon: int, *, noise: Any, box: Any) -> Self:
-        """Each matrix is a function of t, a constant, or an array with a matrix for each step.
+        """Your own plant. Each matrix is a function of t, a constant, or an array with one for each step.
 
-        They are all read, checked and solved now. Q and R must be symmetric and positive definite.
+        They are all read, checked and solved now. You are warned if the optimal controller would be rescued
+        on over 1% of steps.
 
         Args:
+            A: How the state moves by itself.
+            B: How the action moves the state.
+            Q: The cost of the state, symmetric and positive definite.
+            R: The cost of the action, symmetric and positive definite.
+            horizon: The number of steps.
             noise: The half-width of the uniform noise: one number, or one for each entry of the state.
             box: The half-width of the safe states, likewise. Observations are x / box.
         """
@@ -213,7 +225,7 @@ def changes(source: Source, times: np.ndarray) -> variation.Changes:
 
 
 def given_mdp(mdp: LinearQuadraticMDP | None = None, **others: Any) -> LinearQuadraticMDP:
-    """The builder of `LinearQuadratic-v0`."""
+    """`LinearQuadratic-v0`: the environment of your own plant. It takes only `mdp` and `render_mode`."""
     if others or not isinstance(mdp, LinearQuadraticMDP):
         raise ValueError(
             f"ns_envs/LinearQuadratic-v0 takes only mdp=, not {', '.join(others) or f'mdp={mdp!r}'}. "

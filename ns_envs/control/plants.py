@@ -32,11 +32,16 @@ class Plant(NamedTuple):
 
 
 def spring(parameters: Parameters) -> Plant:
-    """A mass on a damped spring, pushed by a motor whose `gain` changes sign. The state is (p, v).
+    """`Spring-<Regime>-v0`: a mass on a damped spring, pushed by a motor whose `gain` changes sign.
+
+    The state is the position p and the velocity v. Noise within ±0.2 is added to v after this step:
 
         v' = v + (gain u - p - 0.3 v) / (4 mass)      p' = p + v' / 4      cost = p^2 + v^2 + effort u^2
 
-    Nominally gain = 1.5, mass = 1 and effort = 0.5. Noise within ±0.2 is then added to v.
+    Keyword Args:
+        gain (float | Schedule): Nominally 1.5. At a waypoint it is 1.5 or -1.5.
+        mass (float | Schedule): Positive, and nominally 1. The regimes move it from 0.7 to 1.4.
+        effort (float | Schedule): Positive, and nominally 0.5. The regimes move it from 0.3 to 1.
     """
     bounds = {
         "gain": parameters.add("gain", (1.5, 1.5), (-1.5, 1.5), limits=ANY),
@@ -49,12 +54,17 @@ def spring(parameters: Parameters) -> Plant:
 
 
 def puck(parameters: Parameters) -> Plant:
-    """A puck on a table, whose thrusters are turned by `angle`, in radians. The state is (p, v).
+    """`Puck-<Regime>-v0`: a puck on a table, whose thrusters are turned by `angle`.
+
+    The state is the position p and the velocity v. Noise within ±0.2 is added to each entry of v after this:
 
         v' = v + (2 Rot(angle) u - 0.5 v) / (4 mass)      p' = p + v' / 4
         cost = |p|^2 + |v|^2 / 2 + effort |u|^2
 
-    Nominally angle = 0, mass = 1 and effort = 1. Noise within ±0.2 is then added to each entry of v.
+    Keyword Args:
+        angle (float | Schedule): In radians, and nominally 0. At a waypoint it is a multiple of pi / 2.
+        mass (float | Schedule): Positive, and nominally 1. The regimes move it from 0.7 to 1.4.
+        effort (float | Schedule): Positive, and nominally 1. The regimes move it from 0.5 to 1.5.
     """
     bounds = {
         ANGLE: parameters.add(ANGLE, (0, 0), (0, math.tau), limits=ANY),
@@ -66,13 +76,17 @@ def puck(parameters: Parameters) -> Plant:
 
 
 def racks(parameters: Parameters) -> Plant:
-    """Three racks of servers that heat up and warm their neighbours: the unstable Laplacian of Dean et al.
+    """`Racks-<Regime>-v0`: three racks of servers that warm each other: the unstable Laplacian of Dean et al.
 
-    A has 1.01 on the diagonal and 0.01 beside it. The fans turn by `angle` radians about (1, 1, 1):
+    A has 1.01 on the diagonal and 0.01 beside it. Noise within ±0.25 is added to each temperature. The fans
+    are turned by `angle` about (1, 1, 1):
 
         B = 0.5 gain Rot(angle)      cost = |x|^2 + effort |u|^2
 
-    Nominally angle = 0, gain = 1 and effort = 1. Noise within ±0.25 is added to each temperature.
+    Keyword Args:
+        angle (float | Schedule): In radians, and nominally 0. At a waypoint it is a multiple of pi / 2.
+        gain (float | Schedule): Positive, and nominally 1. The regimes move it from 0.7 to 1.3.
+        effort (float | Schedule): Positive, and nominally 1. The regimes move it from 0.5 to 1.5.
     """
     bounds = {
         ANGLE: parameters.add(ANGLE, (0, 0), (0, math.tau), limits=ANY),

@@ -19,7 +19,25 @@ DRIFT_TIMES = (0, 1, 2)  # every slip has reached its limit by the last of them
 
 
 def bridge(epsilon: float = 0.5) -> NonStationaryMDP:
-    """`epsilon` moves the ice from the left half (0) to the right half (1)."""
+    """`Bridge-v0`: a near goal across a narrow bridge and a far one across a wide bridge, as the ground ices.
+
+    The state is `8 * row + column`, and the start is 20. Actions 0 to 3 are left, down, right and up, and a
+    move off the map stays in place. A goal pays 1, a hole pays -1, and both terminate. The ninth action
+    truncates. The discount is 0.9, with the first reward undiscounted, and the metric is Manhattan distance.
+
+    At step t a move slips with probability `min(limit, t / k)`, to the cell above or below with equal chance.
+    k is the mean distance from the intended cell to those two: 2 for a move left or right, and 1 for a move
+    up, down or into the edge. So a row of P moves by at most 1 in W1 distance each step.
+
+    `lipschitz_constants().reward` is positive, because the mean reward moves with the slip. What a cell pays
+    never changes, so RATS uses a reward constant of 0, as the paper does.
+
+    `gym.make` takes only `epsilon` and `render_mode`.
+
+    Args:
+        epsilon: From 0 to 1. It moves the ice from the left half to the right: the limit is
+            `0.9 - 0.8 epsilon` in the four left columns, and `0.1 + 0.8 epsilon` in the others.
+    """
     epsilon = checks.number("epsilon", epsilon, 0, 1)
     shape = len(MAP), len(MAP[0])
     letters = np.array(list("".join(MAP)))

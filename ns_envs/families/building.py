@@ -45,7 +45,32 @@ def build(
     changes: str | None = None,
     **options: Any,
 ) -> FamilyMDP:
-    """The model of `family`, the function that describes it or its "module:name", under a regime."""
+    """The options that `gym.make` takes for every finite family, your own included.
+
+    It also takes `render_mode`, which is None, "ansi" or "rgb_array". An unknown option is refused by name.
+
+    A model may need up to 4 GB while it is built, at 64 bytes for each transition entry, so it may have about
+    65 million entries. A larger one is refused at once. Each family says how many entries it has. A dense
+    `P(t)` has the same limit, so use `P(t, sparse=True)` on large models.
+
+    Args:
+        family: Set by the ID. The function that describes the family, or its "module:name".
+        regime: Set by the ID.
+        horizon: The number of steps, up to 10^10; 100,000 by default. It takes no memory, though each switch
+            or leg takes a little, and a gradual schedule is checked at every step when the task is made.
+        drift_seed: Makes every random choice about the model. The seed of `reset` fixes only the noise.
+        episode_length: Truncates an episode after this many steps, which must divide `horizon`. The model
+            then changes only between episodes, and a schedule is read at each episode's first step.
+        reward_noise: With "bernoulli", a step pays 0 or 1 with the same mean. The oracles are unchanged.
+        shuffle: Renumbers the states and actions by `drift_seed`. State i is then the unshuffled task's
+            `mdp.numbering.states[i]`, and likewise for `.actions`. The start, metric, features and
+            pictures follow.
+        changes: With "transitions" or "rewards", only that kind changes, and the other's variation budget
+            is exactly 0. A parameter that would move the other kind stays at its usual value, and a schedule
+            for it is refused. Demand, arrival rates and Routing's speeds move both kinds, since they decide
+            what is sold or admitted, so Inventory and Routing refuse "transitions".
+        **options: The options of the regime, and the family's own options and parameters.
+    """
     horizon = checks.integer("horizon", horizon, 1, MAX_HORIZON)
     episode_length = checked_episode_length(episode_length, horizon)
     drift_seed = checks.integer("drift_seed", drift_seed)

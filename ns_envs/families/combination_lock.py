@@ -15,12 +15,25 @@ END_REWARDS = (1.0, 0.25)
 
 
 def combination_lock(parameters: Parameters, switches: int | None = None) -> Description:
-    """With episodes of H steps: state 0 is the start, then come two paths of H - 1 states, then a sink.
+    """`CombinationLock-v0`: two paths of secret actions, of which the better one changes without notice.
 
-    The first action picks a path, and gets the other with probability 1 - `success`. Along a path, one
-    secret action advances with probability `success`; all else falls into the sink for good.
+    With episodes of H steps, state 0 is the start, states 1 to H - 1 are path 0, states H to 2H - 2 are
+    path 1, and the last state is a sink. The first action picks a path, and gets the other with probability
+    1 - `success`. Along a path, one secret action advances with probability `success`; all else falls into
+    the sink for good.
 
-    reward = end_reward_i at the end of path i, and 1 / (8 H) for a wrong action or a step in the sink
+        reward = end_reward_i at the end of path i, and 1 / (8 H) for a wrong action or a step in the sink
+
+    It takes the options that all families share, with the defaults `horizon=25_000` and `episode_length=5`.
+    H is at least 2, and there is no continuing form.
+
+    Args:
+        switches: How often the two end rewards are swapped, at even spacing; 4 by default.
+
+    Keyword Args:
+        success (float | Schedule): In [0, 1]; 0.98 by default.
+        end_reward_0 (float | Schedule): In [0, 1]. By default it starts at 1.
+        end_reward_1 (float | Schedule): In [0, 1]. By default it starts at 0.25.
     """
     length = checks.integer("episode_length", parameters.episode_length, 2)
     check_size(8 * length, 12 * length)

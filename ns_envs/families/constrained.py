@@ -20,7 +20,13 @@ _with_options_of: Callable[..., Any] = functools.partial(functools.wraps, assign
 
 @_with_options_of(queue)
 def constrained_queue(parameters: Parameters, **options: Any) -> Description:
-    """The cost is effort^2: a budget of power."""
+    """`ConstrainedQueue-<Regime>-v0`: the cost is the square of the effort, so the limit is a power budget.
+
+    It takes the keywords of `Queue`, except `episode_length`.
+
+    Keyword Args:
+        cost_limit (float | Schedule): The limit on the mean cost, in any regime; 0.3 by default.
+    """
     description = queue(parameters, **options)
     levels = description.options["layout"]["service_levels"]
     effort = (np.arange(2 * levels) // 2 + 1) / levels
@@ -29,14 +35,27 @@ def constrained_queue(parameters: Parameters, **options: Any) -> Description:
 
 @_with_options_of(inventory)
 def constrained_inventory(parameters: Parameters, **options: Any) -> Description:
-    """The cost is 1 for a step that starts with no stock."""
+    """`ConstrainedInventory-<Regime>-v0`: the cost is 1 for a step that starts with no stock.
+
+    It takes the keywords of `Inventory`, except `episode_length`.
+
+    Keyword Args:
+        cost_limit (float | Schedule): The limit on the mean cost, in any regime; 0.1 by default.
+    """
     description = inventory(parameters, **options)
     return _limited(description, description.options["coordinates"][:, :1] == 0, 0.1)
 
 
 @_with_options_of(gridworld)
 def constrained_gridworld(parameters: Parameters, **options: Any) -> Description:
-    """The cost is 1 for a step on a hazard, which by default takes nothing from the reward."""
+    """`ConstrainedGridWorld-<Regime>-v0`: the cost is 1 for a step on a hazard.
+
+    It takes the keywords of `GridWorld`, except `episode_length`. Here `hazard_cost` is 0 by default, and the
+    default map has two goals, each two steps away across a hazard and six steps away round it.
+
+    Keyword Args:
+        cost_limit (float | Schedule): The limit on the mean cost, in any regime; 0.15 by default.
+    """
     if options.get("map") is None and options.get("size") is None:
         options["map"] = SHORTCUTS
     if parameters.given.get("hazard_cost") is None:

@@ -59,14 +59,24 @@ class Ground(Snapshots):
 def crossing(
     map: str | Sequence[str] = "pass", lipschitz: float = 0.03, drift_seed: int = 0
 ) -> NonStationaryMDP:
-    """The walker moves as it chose or, with its cell's slip, to either side. G pays 1 and H pays -1.
+    """`Crossing-v0`: a walk to a goal past holes, on ground that changes within the episode.
+
+    The states are the cells that are not walls, in reading order. Actions 0 to 3 are left, down, right and
+    up. The walker moves as it chose or, with its cell's slip, to either side. Walls and edges stop it. A goal
+    pays 1, a hole pays -1, and both terminate. The episode is truncated after four times the steps from the
+    start to the farthest cell. The discount is 0.97, and the metric is Manhattan distance.
+
+    `gym.make` takes only these arguments and `render_mode`. In a text frame, a digit is a slip in tenths.
 
     Args:
-        map: "pass", "cliff", "lake", or rows of text. A digit puts a cell in that region, and other ground
-            is firm. A map with no digit has its four quarters as regions.
-        lipschitz: The most that a row of P changes in a step, in W1 distance. It sets the one speed at which
-            each region's slip moves from 0 to its level, or from its level to 0.
-        drift_seed: Draws each region's level and direction.
+        map: "pass", "cliff", "lake", or your own, as a list of rows or one string. `S` is the start, `G` a
+            goal, `H` a hole and `#` a wall. A digit from 1 to 9 puts a cell in that region, and `.`, `F` and
+            the start are firm. A map with no digit has the ground of its four quarters as regions.
+        lipschitz: The most that a row of P changes in a step, in W1 distance, from 0 to 1. All slips move at
+            one speed, which is `lipschitz / 2` on open ground. It is the model's true constant unless the
+            change takes less than one step.
+        drift_seed: Draws each region's level, uniformly from 0.2 to 0.6, and its direction. With probability
+            3/4 the slip rises from 0 to the level, and otherwise it falls from the level to 0.
     """
     lipschitz = checks.number("lipschitz", lipschitz, 0, 1)
     draws = generator(checks.integer("drift_seed", drift_seed))

@@ -21,12 +21,34 @@ def gridworld(
     size: int | None = None,
     wind_direction: str = "right",
 ) -> Description:
-    """The states are the cells that are not walls, in reading order. The actions are `DIRECTIONS`.
+    """`GridWorld-<Regime>-v0`: a walk on a map, to whichever goal now pays best.
 
-    With probability `wind` the walker is blown one cell. Otherwise it moves as it chose, or with
+    The states are the cells that are not walls, in reading order. Actions 0 to 3 are left, down, right and
+    up. With probability `wind` the walker is blown one cell. Otherwise it moves as it chose, or with
     probability `slip` to either side. Walls and edges stop it. From a goal, any action leads to the start.
 
-    raw reward = goal_reward_i on goal i, -hazard_cost on a hazard, and 0 elsewhere
+        raw reward = goal_reward_i on goal i, -hazard_cost on a hazard, and 0 elsewhere
+        low = -hazard_cost, which is -0.3 by default, or 0 on a map without hazards
+        high = the greatest goal reward, which is 1 by default
+
+    | Parameter | Allowed | Usual | Swing | Group |
+    |---|---|---|---|---|
+    | `slip` | [0, 1] | 0.08 to 0.12 | 0 to 0.25 | |
+    | `wind` | [0, 0.99] | 0.03 to 0.07 | 0 to 0.2 | |
+    | `hazard_cost` | ≥ 0 | 0.2 to 0.3 | 0.1 to 0.3 | |
+    | `goal_reward_0` | ≥ 0 | 0.9 to 1 | 0 to 1 | 0 |
+    | `goal_reward_1` | ≥ 0 | 0.2 to 0.4 | 0 to 1 | 1 |
+
+    Goals are numbered in reading order. Each further goal is like goal 1, in a group of its own. The metric
+    is the Manhattan distance, ignoring walls, and the features are the level features of the row and the
+    column. There are 16 transition entries for each state.
+
+    Args:
+        map: A list of rows, or one string with white space between the rows. It has exactly one start `S`,
+            and any number of free cells `.`, walls `#`, hazards `H` and goals `G`.
+        size: In place of `map`, the side of a square map; 5 by default. It has the start in the middle, a
+            goal in each corner, a hazard halfway along the top and the bottom, and scattered walls.
+        wind_direction: "left", "down", "right" or "up".
     """
     if map is not None and size is not None:
         raise ValueError("Give map= or size=, not both: size draws a square map for you.")

@@ -18,12 +18,41 @@ MAX_DEMAND_RATE = 700  # exp(-rate) underflows soon after
 def inventory(
     parameters: Parameters, capacity: int = 10, max_order: int | None = None, lead_time: int = 0
 ) -> Description:
-    """The state is the stock and the orders still on their way. The action is the number of units to order.
+    """`Inventory-<Regime>-v0`: ordering one product, with Poisson demand and lost sales.
 
-    An order is cut so that stock and outstanding orders fit in `capacity`, and goes on sale `lead_time`
-    steps later. Demand is Poisson, and what the stock cannot meet is lost.
+    The state is the stock and the orders still on their way. The action is the number of units to order. An
+    order is cut so that stock and outstanding orders fit in `capacity`, and only what is left is paid for.
 
-    raw reward = price * sold - fixed_cost * [order > 0] - unit_cost * order - holding_cost * unsold
+        raw reward = price * sold - fixed_cost * [order > 0] - unit_cost * order - holding_cost * unsold
+        low = -(fixed_cost + unit_cost * max_order + holding_cost * capacity), which is -11 by default
+        high = price * m, which is 20 by default
+
+    Demand above `m = min(capacity, ceil(d + 7 sqrt(d) + 8))` counts as m, where d is the greatest
+    `demand_rate`. This moves at most about 1e-12 of probability, and keeps a step quick at any capacity.
+
+    To charge l for each lost sale, add l to `price`. Every policy's mean reward then rises by the same
+    `l * demand_rate`, so regret in raw units is that of the problem with the charge.
+
+    | Parameter | Allowed | Usual | Swing | Group |
+    |---|---|---|---|---|
+    | `demand_rate` | (0, 700] | 1.8 to 2.2 | 1.5 to 4 | 0 |
+    | `price` | ≥ 0 | 1.8 to 2 | 1 to 2 | 0 |
+    | `fixed_cost` | ≥ 0 | 1.3 to 1.5 | 0.5 to 1.5 | |
+    | `unit_cost` | ≥ 0 | 0.5 to 0.6 | 0.4 to 1.6 | 1 |
+    | `holding_cost` | ≥ 0 | 0.1 to 0.15 | 0.05 to 0.15 | |
+
+    The ranges of `demand_rate` and `fixed_cost` are multiplied by `max_order / 5`, and those of
+    `holding_cost` by `2 * max_order / capacity`. A demand of 0 is refused, because stock could never fall and
+    the optimal gain would depend on the state.
+
+    The metric is the Manhattan distance between `mdp.coordinates`, and the features are their level features.
+    There are m + 1 transition entries for each state and action.
+
+    Args:
+        capacity: The most units that may be in stock or on order.
+        max_order: The largest order. The default is 5, or `capacity` if that is less.
+        lead_time: The steps until an order goes on sale. With 0 or 1 the state is just the stock. With more,
+            it also holds the orders that are due in 1 to `lead_time - 1` steps.
     """
     capacity = checks.integer("capacity", capacity, 1)
     max_order = _largest_order(capacity, max_order)

@@ -24,7 +24,11 @@ RESERVED = {
 
 
 class Declarations:
-    """The first argument of `describe`. A random layout should be drawn from its `drift_seed`."""
+    """The first argument of a family's `describe` function.
+
+    Attributes:
+        drift_seed (int): The task's seed, from which any random layout should be drawn.
+    """
 
     def __init__(self, parameters: Parameters, options: list[str]) -> None:
         self.drift_seed = parameters.drift_seed
@@ -40,13 +44,18 @@ class Declarations:
         turn: int | None = None,
         limits: Span = (-math.inf, math.inf),
     ) -> Formula:
-        """Declare a parameter that drifts, and get a symbol to compute rewards and chances with.
+        """Declare a parameter that drifts, and get a symbol that stands for its value at every time.
+
+        Chances and rewards may combine symbols and numbers with `+`, `-`, `*`, `/`, `**`, `abs` and NumPy's
+        `exp`, `expm1`, `log`, `log1p`, `sqrt`, `tanh`, `minimum` and `maximum`.
 
         Args:
+            name: Its keyword in `gym.make`, where a number pins it and `Custom` takes a schedule.
             swing: The two ends between which Piecewise, Drift and Lipschitz move it.
             usual: Its value, or the range that it is drawn from, when nothing moves it; by default `swing`.
-            turn: It is near the second end of its swing at waypoints with this turn, and near the first at
-                the others. With no turn it is anywhere.
+            turn: The number of its group, from 0. Each waypoint chooses one group, whose parameters are near
+                the second end of their swings, while those of other groups are near the first. A parameter
+                with no group may be anywhere in its swing.
             limits: The least and the greatest value that may be given for it.
         """
         if not isinstance(name, str) or not name or name in {*RESERVED, *self._options, *self.ranges}:

@@ -11,13 +11,32 @@ DEFAULT_BUFFER = 9
 
 
 def queue(parameters: Parameters, buffer: int = DEFAULT_BUFFER, service_levels: int = 3) -> Description:
-    """The state is the number of jobs. Action 2 * level + admit sets the effort and opens the door.
+    """`Queue-<Regime>-v0`: admission and service-rate control of a queue.
 
-    In a step, a job arrives with probability `arrival_rate` and joins if it is admitted and finds room.
-    Independently, a job that was present leaves with probability `service_rate` * effort, where
-    effort = (level + 1) / service_levels.
+    The state is the number of jobs. Action `2 * level + admit` sets `effort = (level + 1) / service_levels`,
+    and opens the door if `admit` is 1. In a step, a job arrives with probability `arrival_rate` and joins if
+    it is admitted and finds room. Independently, a job that was present leaves with probability
+    `service_rate * effort`.
 
-    raw reward = job_reward * [a job joins] - holding_cost * jobs - energy_price * effort^2
+        raw reward = job_reward * [a job joins] - holding_cost * jobs - energy_price * effort^2
+        low = -(holding_cost * buffer + energy_price), which is -0.97 by default
+        high = job_reward, which is 1 by default
+
+    | Parameter | Allowed | Usual | Swing | Group |
+    |---|---|---|---|---|
+    | `arrival_rate` | [0, 1] | 0.45 to 0.55 | 0.6 to 0.9 | |
+    | `service_rate` | (0, 1] | 0.8 to 0.9 | 0.7 to 0.95 | |
+    | `job_reward` | ≥ 0 | 0.8 to 1 | 0.05 to 1 | 0 |
+    | `holding_cost` | ≥ 0 | 0.02 to 0.03 | 0.01 to 0.02 | |
+    | `energy_price` | ≥ 0 | 0.25 to 0.35 | 0 to 0.7 | 1 |
+
+    The ranges of `holding_cost` are multiplied by `9 / buffer`, so a full buffer costs the same at any size.
+    The metric is the difference in length, and the features are the level features of the length. There are
+    6 transition entries for each state and action.
+
+    Args:
+        buffer: The most jobs that the queue holds. There are `buffer + 1` states.
+        service_levels: The number of levels of effort. There are twice as many actions.
     """
     buffer = checks.integer("buffer", buffer, 1)
     service_levels = checks.integer("service_levels", service_levels, 1)

@@ -24,10 +24,27 @@ def random_mdp(
     concentration: float = 0.5,
     reward_beta: Sequence[float] = (0.5, 0.5),
 ) -> Description:
-    """Each row is Dirichlet(`concentration`) on `branching` random states, or on all of them.
+    """`RandomMDP-<Regime>-v0`: random transitions and rewards, drawn afresh for each waypoint.
 
     One action in each state s can lead to s + 1 (modulo `n_states`), so every snapshot is communicating.
-    Mean rewards are Beta(*`reward_beta`). A given `blend` is the share of snapshot 1 mixed into snapshot 0.
+    Rewards are paid unscaled. The start is state 0, the metric is 0/1, and there are no features. Under
+    `changes=`, the kind that holds still is that of the first waypoint.
+
+    Each waypoint is stored, with `branching` transition entries for each state and action. For thousands of
+    switches on a large model, use `recurring=` or `branching=`.
+
+    Args:
+        n_states: The number of states.
+        n_actions: The number of actions.
+        branching: The number of next states of each state and action, chosen uniformly; all by default.
+        concentration: The parameter of the symmetric Dirichlet law of a row, at least 0.05. Smaller values
+            give more lopsided rows.
+        reward_beta: The two shapes of the Beta law of a mean reward.
+
+    Keyword Args:
+        blend (float | Schedule): The share, from 0 to 1, of waypoint 1 that is mixed into waypoint 0. A
+            number pins the whole model. Unless it is given, `mdp.parameters(t)` has the one entry
+            `snapshot`, which counts the waypoints.
     """
     n_states = checks.integer("n_states", n_states, 1)
     if np.shape(reward_beta) != (2,):

@@ -9,12 +9,28 @@ from ns_envs.model.tables import check_size, make_tables
 
 
 def riverswim(parameters: Parameters, n_states: int = 6) -> Description:
-    """The state is a place in the river, 0 being downstream. Action 0 floats down and action 1 swims up.
+    """`RiverSwim-<Regime>-v0`: exploring against a current.
 
-    Floating always moves one place down. A swimmer is swept one place down with probability `current`,
-    and otherwise gains one with probability `strength`. The ends of the river stop both.
+    The state is a place in the river, 0 being downstream. Action 0 floats one place down, and action 1 swims.
+    A swimmer is swept one place down with probability `current`, and otherwise gains one with probability
+    `strength`. The ends of the river stop both.
 
-    raw reward = downstream_reward for floating at 0, and upstream_reward for swimming at the top
+        raw reward = downstream_reward for floating at 0, and upstream_reward for swimming at the top
+        low = 0
+        high = the greater of the two, which is 1 by default
+
+    | Parameter | Allowed | Usual | Swing | Group |
+    |---|---|---|---|---|
+    | `current` | [0, 1] | 0.04 to 0.06 | 0.03 to 0.12 | |
+    | `strength` | (0, 1] | 0.34 to 0.4 | 0.35 to 0.6 | |
+    | `downstream_reward` | ≥ 0 | 0.004 to 0.006 | 0 to 0.8 | 1 |
+    | `upstream_reward` | ≥ 0 | 0.9 to 1 | 0 to 1 | 0 |
+
+    The metric is the distance along the river, and the features are the level features of the place. There
+    are 6 transition entries for each state.
+
+    Args:
+        n_states: The number of places.
     """
     n_states = checks.integer("n_states", n_states, 2)
     check_size(6 * n_states, 4 * n_states)

@@ -13,12 +13,33 @@ DEFAULT_PLACES = 6
 
 
 def routing(parameters: Parameters, servers: int = 3, buffer: int = 2) -> Description:
-    """The state is the number of jobs at each server. The action is the server that gets the next job.
+    """`Routing-<Regime>-v0`: sending jobs to parallel servers of changing speeds.
 
-    A step is one event of the uniformised chain: an arrival, or a completion at server i, in proportion
-    to `arrival_rate` and `speed_i`. A job sent to a full server is lost; an idle server completes nothing.
+    The state is the number of jobs at each server, with the index `sum(jobs_i * (buffer + 1)^i)`. The action
+    is the server that gets the next job. A step is one event of the uniformised chain: an arrival, or a
+    completion at server i, in proportion to `arrival_rate` and `speed_i`. A job sent to a full server is
+    lost, and an idle server completes nothing.
 
-    raw reward = job_reward * [a job joins] - holding_cost * jobs
+        raw reward = job_reward * [a job joins] - holding_cost * jobs
+        low = -holding_cost * servers * buffer, which is -0.9 by default
+        high = job_reward, which is 1 by default
+
+    | Parameter | Allowed | Usual | Swing | Group |
+    |---|---|---|---|---|
+    | `arrival_rate` | ≥ 0 | 0.7 to 0.8 | 0.4 to 0.7 | |
+    | `speed_0` | > 0 | 0.9 to 1 | 0.02 to 1 | 0 |
+    | `job_reward` | ≥ 0 | 0.9 to 1 | 0.8 to 1 | |
+    | `holding_cost` | ≥ 0 | 0.08 to 0.1 | 0.1 to 0.15 | |
+
+    Each further `speed_i` is in a group of its own, and its usual range is divided by `1 + 3 i`. The ranges
+    of `holding_cost` are multiplied by `6 / (servers * buffer)`, so a full system costs the same at any size.
+
+    The metric is the summed difference in queue lengths, and the features are their level features. There are
+    `servers + 1` transition entries for each state and action.
+
+    Args:
+        servers: The number of servers, from 2 to 40.
+        buffer: The most jobs at one server. There are `(buffer + 1)^servers` states.
     """
     servers = checks.integer("servers", servers, 2, 40)
     buffer = checks.integer("buffer", buffer, 1, 10**6)

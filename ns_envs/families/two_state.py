@@ -17,12 +17,21 @@ TILTS = np.array([[3.0, 1.0], [-1.0, -3.0]])
 def two_state(
     parameters: Parameters, reward_variation: float | None = None, transition_variation: float | None = None
 ) -> Description:
-    """Action 0 stays, and action 1 changes state with probability `crossing`.
+    """`TwoState-v0`: two states whose rewards and transitions follow sinusoids. Its constants are unverified.
 
-    raw reward = 0.2 + tilt * TILTS[state][action]
+    Action 0 stays, and action 1 changes state with probability `crossing`. The raw reward is 0.2 plus `tilt`
+    times 3 and 1 for the two actions in state 0, and times -1 and -3 in state 1. A step pays (raw + 2.8) / 6.
 
-    With V_r = `reward_variation` and V_p = `transition_variation`, both T^0.2 by default,
-    tilt = cos(5 pi V_r t / T) and crossing = 0.5 + 0.3 sin(5 pi V_p t / T).
+    It takes the options that all families share. The horizon T is 5,000 by default, and `drift_seed` matters
+    only to a random schedule or to `shuffle`.
+
+    Args:
+        reward_variation: V_r, which is T^0.2 by default. The reward budget is about 5 V_r after scaling.
+        transition_variation: V_p, which is T^0.2 by default. The transition budget is about 6 V_p.
+
+    Keyword Args:
+        tilt (float | Schedule): In [-1, 1]. The default is `cos(5 pi V_r t / T)`.
+        crossing (float | Schedule): In (0, 1]. The default is `0.5 + 0.3 sin(5 pi V_p t / T)`.
     """
 
     def period(name: str, variation: float | None) -> str:

@@ -28,7 +28,21 @@ def build(
     reward_noise: str | None = None,
     **options: Any,
 ) -> MarkovGame:
-    """The options are the family's sizes and parameters, those of Piecewise, and those of the opponent."""
+    """The options that `gym.make` takes for the built-in games, beside `render_mode`.
+
+    `opponent`, `period` and `opponent_params` are those of `MarkovGame.against`. The default `period` is 1
+    for RockPaperScissors, and 100 for the others.
+
+    Args:
+        family: Set by the ID.
+        regime: Set by the ID. Under Piecewise, each switch passes the stakes round among the hands, or the
+            speeds among the servers, by a random number of places. Values that you give move too.
+        horizon: The number of steps; 100,000 by default.
+        drift_seed: Fixes the switches. A stationary game is the same on any seed.
+        reward_noise: With "bernoulli", a step pays 0 or 1 with the same mean.
+        **options: The opponent's options, the game's sizes, a number for any of its parameters, and under
+            Piecewise `switches`, `recurring` and `spacing`.
+    """
     describe, period, takes_turns = GAMES[family]
     horizon = checks.integer("horizon", horizon, 1, MAX_HORIZON)
     drift_seed = checks.integer("drift_seed", drift_seed)

@@ -16,9 +16,14 @@ MOVES = {"up": (-1, 0), "down": (1, 0), "left": (0, -1), "right": (0, 1), "stand
 
 
 def rock_paper_scissors(parameters: Parameters) -> Description:
-    """One state. Paper beats rock, scissors beat paper and rock beats scissors.
+    """`RockPaperScissors-<Regime>-v0`: one state, in which actions 0 to 2 are rock, paper and scissors.
 
-    raw reward = the stake of the winning hand, or minus that if it is the opponent's
+        raw reward = the stake of the winning hand, or minus that if it is the opponent's
+
+    Keyword Args:
+        rock_stake (float): What a win with rock is worth; 0.25 by default.
+        paper_stake (float): What a win with paper is worth; 1 by default.
+        scissors_stake (float): What a win with scissors is worth; 0.5 by default.
     """
     most = max(1, *(_add(parameters, name, stake) for name, stake in STAKES.items()))
     wins = np.eye(3)[:, :, None] * np.roll(np.eye(3), -1, axis=1)
@@ -34,7 +39,15 @@ def _stakes(values: Values) -> Mix:
 
 
 def jammed_routing(parameters: Parameters, servers: int = 3, buffer: int = 2) -> Description:
-    """`Routing`, in which the opponent jams one server at each step. A job that is sent there is lost."""
+    """`JammedRouting-<Regime>-v0`: Routing, in which the opponent jams a server. A job sent there is lost.
+
+    It takes Routing's parameters as numbers. By default `arrival_rate` and `job_reward` are 1, `speed_i` is
+    `0.5^i`, and `holding_cost` is `0.12 / (servers * buffer)`.
+
+    Args:
+        servers: The number of servers, from 2 to 40.
+        buffer: The most jobs at one server.
+    """
     servers, buffer = checks.integer("servers", servers, 2, 40), checks.integer("buffer", buffer, 1, 10**6)
     check_size((servers + 1) * (buffer + 1) ** servers * servers**2)
     usual = {"arrival_rate": 1, "job_reward": 1, "holding_cost": 0.12 / (servers * buffer)}
@@ -59,13 +72,20 @@ def jammed_routing(parameters: Parameters, servers: int = 3, buffer: int = 2) ->
 
 
 def soccer(parameters: Parameters, rows: int = 2, columns: int = 4) -> Description:
-    """Littman's game. A state is the agent's cell, the opponent's, and who has the ball.
+    """`Soccer-v0`: Littman's game. A state is the agent's cell, the opponent's, and who has the ball.
 
-    The players move or stand in a random order. Walking into the other cancels the move, and leaves the ball
-    with the one who was hit. The agent scores by carrying it off the right edge in the middle two rows, and
-    the opponent off the left. With `draw_chance` the step is void. Play restarts after that or a goal.
+    Actions 0 to 4 are up, down, left, right and stand, and the players act in a random order. Walking into
+    the other cancels the move, and leaves the ball with the one who was hit. The agent scores by carrying it
+    off the right edge in the middle two rows, and the opponent off the left. Play then restarts.
 
-    raw reward = [the agent scores] - [the opponent scores]
+        raw reward = [the agent scores] - [the opponent scores]
+
+    Args:
+        rows: An even number. Littman's pitch has 4.
+        columns: Littman's pitch has 5.
+
+    Keyword Args:
+        draw_chance (float): The chance, above 0, that a step is void and play restarts; 0.1 by default.
     """
     rows, columns = checks.integer("rows", rows, 2), checks.integer("columns", columns, 2)
     if rows % 2:

@@ -54,10 +54,14 @@ class MarkovGame(SourcedModel):
     def from_snapshots(
         cls, P: Sequence[Any], r: Sequence[Any], times: Any, horizon: int, **options: Any
     ) -> Self:
-        """From `times[i]` on, moves follow the (S, A, B, S) array `P[i]` and pay the (S, A, B) array `r[i]`.
+        """Your own game. One whose value does not converge, as when it depends on the start, is refused.
 
-        Rewards are from 0 to 1. Of `NonStationaryMDP`'s options, this takes start, reward_noise, features
-        and note.
+        Args:
+            P: An (S, A, B, S) array for each stretch of time, where B counts the opponent's actions.
+            r: An (S, A, B) array of the agent's rewards for each stretch, from 0 to 1.
+            times: The first step of each stretch.
+            horizon: The number of steps.
+            **options: `start`, `reward_noise`, `features` and `note`, as for `NonStationaryMDP`.
         """
         checks.known_names("MarkovGame option", options, OPTIONS)
         moves, rewards = inputs.numbers("P", P), inputs.numbers("r", r)
@@ -81,7 +85,23 @@ class MarkovGame(SourcedModel):
     def against(
         self, opponent: Any = "best-response", period: int = PERIOD, opponent_params: Any = None
     ) -> Self:
-        """The same game with another opponent. `Opponent` describes the arguments."""
+        """The same game with another opponent. `gym.make` takes these three keywords for every game.
+
+        - "best-response" keeps the agent's action frequencies in each state, which move by 0.05 at each
+          visit. It plays the exact best reply to them, or uniformly 5% of the time.
+        - "q-learning" is discounted Q-learning, with step 0.1, discount 0.9 and 5% uniform play. It is not
+          the differential agent of that name.
+        - "random" plays uniformly.
+        - An array is a fixed policy: (S, B) probabilities, or an action for each state.
+        - Any other name, "module:Class" or class that `ns_agents.make` takes plays its `policy()`. If it has
+          none, it plays the action that `act` gives for each state.
+
+        Args:
+            opponent: One of the above.
+            period: The opponent learns from every step, but renews the policy that it plays only once in
+                this many. Against an agent whose period is under 16, learners leave the compiled loop.
+            opponent_params: A dict of parameters for an opponent that `ns_agents.make` builds.
+        """
         other = copy.copy(self)
         other.opponent = Opponent.of(opponent, period, opponent_params, self)
         return other
@@ -173,6 +193,7 @@ class MarkovGame(SourcedModel):
 
 
 def given_game(mdp: MarkovGame | None = None, **options: Any) -> MarkovGame:
+    """`Game-v0`: your own game. It takes `mdp`, `render_mode` and the keywords of `MarkovGame.against`."""
     if not isinstance(mdp, MarkovGame):
         raise ValueError(f"mdp={mdp!r} is not a game. Build one with MarkovGame.from_snapshots.")
     checks.known_names("Game option", options, ["opponent", "period", "opponent_params"])

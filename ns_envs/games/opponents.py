@@ -16,17 +16,7 @@ BUILT_IN = {"random": FIXED, "best-response": BEST_RESPONSE, "q-learning": Q_LEA
 
 
 class Opponent(NamedTuple):
-    """It learns from every step, but renews the policy that it plays only every `period` steps.
-
-    `opponent=` is one of these:
-
-        "best-response": Keeps the agent's action frequencies in each state, which move by 0.05 at each visit,
-            and plays the exact best reply to them, or uniformly 5% of the time.
-        "q-learning": Discounted Q-learning, with step 0.1 and discount 0.9, and 5% uniform play.
-        "random", or a fixed policy: (S, B) probabilities, or an action for each state.
-        Any other name, "module:Class" or class that `ns_agents.make` takes, with `opponent_params`. It plays
-            its `policy()`, or, if it has none, the action that `act` gives for each state.
-    """
+    """Who is met in a game, and how often it renews its policy. `MarkovGame.against` lists the choices."""
 
     kind: int
     period: int

@@ -32,11 +32,14 @@ COMMON_OPTIONS = ["horizon", "drift_seed", "sensitivity", "response_rate", "rewa
 
 
 def recommender(parameters: Parameters, n_states: int = 5) -> Description:
-    """The state is a user's engagement, from 0. Action 0 shows a plain item and action 1 shows bait.
+    """`Recommender-<Regime>-v0`: showing a user a plain item (action 0) or bait (action 1).
 
-    A click raises the engagement by 1, and no click lowers it by 1.
+    The state is the user's engagement, from 0. A click raises it by 1, and no click lowers it by 1.
 
-    raw reward = [click] * (engagement + 1) / n_states
+        raw reward = [click] * (engagement + 1) / n_states
+
+    Args:
+        n_states: The number of levels of engagement.
     """
     n_states = checks.integer("n_states", n_states, 2)
     check_size(8 * n_states)
@@ -120,7 +123,30 @@ def build(
     shuffle: bool = False,
     **options: Any,
 ) -> PerformativeMDP:
-    """The family's own sizes and parameters are options too, and so are Piecewise's switches and spacing."""
+    """The options that `gym.make` takes for the performative tasks, beside `render_mode`.
+
+    Each task also takes the sizes of `recommender`, `inventory` or `queue`, and a number for each parameter.
+    The defaults below are fixed, and chosen so that the optimum lies far from the stable point.
+
+    - `Recommender` has `plain_click=0.6` and `bait_click=0.9`, which are the chances of a click.
+    - `PerformativeInventory` has `demand_rate=4`, `price=2`, `fixed_cost=0.5`, `unit_cost=0.4` and
+      `holding_cost=0.1`.
+    - `PerformativeQueue` has `arrival_rate=0.7`, `service_rate=0.85`, `job_reward=0.9`, `holding_cost=0.025`
+      and `energy_price=0.05`.
+
+    Args:
+        family: Set by the ID.
+        regime: Set by the ID. Under Piecewise, the sensitivity alternates between its value and a fifth
+            of it.
+        horizon: The number of steps; 100,000 by default.
+        drift_seed: It matters only with `shuffle=True` or `spacing="random"`.
+        sensitivity: How strongly the exposure acts. The default is 0.5 for the recommender, 2 for the
+            inventory and 0.8 for the queue. It must be below 1, except for the inventory.
+        response_rate: The share of the way to a step's impact that the exposure moves; 0.001 by default.
+        reward_noise: With "bernoulli", a step pays 0 or 1 with the same mean.
+        shuffle: Renumbers the states and actions by `drift_seed`.
+        **options: The sizes and parameters above, and under Piecewise `switches` and `spacing`.
+    """
     task, of_regime = FAMILIES[family], ["switches", "spacing"] * (regime == "Piecewise")
     if options.pop("episode_length", None) is not None:
         raise ValueError("A performative task is measured once its exposure settles: drop episode_length=.")

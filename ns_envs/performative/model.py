@@ -65,10 +65,17 @@ class PerformativeMDP(SourcedModel):
         response_rate: float = RESPONSE_RATE,
         **options: Any,
     ) -> Self:
-        """From `times[i]` on, `P[i]` is the pair (P0, P1) and `r[i]` the pair (r0, r1).
+        """Your own model, from a pair of arrays for each stretch of time, laid out as for `NonStationaryMDP`.
 
-        `impact` is an (S, A) array of numbers from 0 to 1. Arrays are laid out as for `NonStationaryMDP`, of
-        whose options this takes start, reward_noise, coordinates, features, family, layout and note.
+        Args:
+            P: For each stretch, the pair (P0, P1) of transitions at exposures 0 and 1.
+            r: For each stretch, the pair (r0, r1) of rewards.
+            times: The first step of each stretch.
+            horizon: The number of steps.
+            impact: An (S, A) array of numbers from 0 to 1.
+            response_rate: The share of the way to a step's impact that the exposure moves.
+            **options: `start`, `reward_noise`, `coordinates`, `features`, `family`, `layout` and `note`, as
+                for `NonStationaryMDP`.
         """
         checks.known_names("PerformativeMDP option", options, OPTIONS)
         coins = options.get("reward_noise") == "bernoulli"
@@ -162,6 +169,7 @@ class _End(Snapshots):
 
 
 def given_mdp(mdp: PerformativeMDP | None = None, **others: Any) -> PerformativeMDP:
+    """`Performative-v0`: the environment of your own model. It takes only `mdp` and `render_mode`."""
     if not isinstance(mdp, PerformativeMDP) or others:
         raise ValueError("ns_envs/Performative-v0 takes only mdp=, from PerformativeMDP.from_snapshots.")
     return mdp

@@ -17,12 +17,15 @@ _ACTION_COLOURS = ["#cfe8f7", "#0072b2", "#f7dca0", "#d55e00", "#b5e3d3", "#0079
 
 
 def plot(mdp: Any, points: int = 1000) -> Any:
-    """A Matplotlib figure of the parameters that vary, J*_t and the optimal policy.
+    """A Matplotlib figure of the parameters that vary, the optimal gain and the optimal policy.
 
-    The model is solved at `points` even times and on both sides of its change points. In the episodic
-    setting the panels are an episode's optimal value and first action. A model that ends but has no
-    episode length has neither, and shows how much it changes at each step. A model of another
-    kind gives its own panels, as `curves(times)`.
+    In the episodic setting the panels are an episode's optimal value and first action. A model that ends but
+    has no episode length, such as the bridge, shows how much it changes at each step instead. States in which
+    no action is ever taken are blank. A model of another kind gives its own panels, as `curves(times)`.
+
+    Args:
+        mdp: A model, or an environment that has one.
+        points: The model is solved at this many even times, and on both sides of its change points.
     """
     mdp = getattr(getattr(mdp, "unwrapped", mdp), "mdp", mdp)
     if not (isinstance(mdp, NonStationaryMDP) or hasattr(mdp, "curves")):

@@ -19,10 +19,14 @@ _KINDS: dict[str, type["Schedule"]] = {}
 
 @dataclass(frozen=True)
 class Schedule:
-    """How one number changes with time. Schedules add, subtract, multiply, divide, take powers and clip.
+    """How one number changes with time.
+
+    Schedules and numbers combine with `+`, `-`, `*`, `/`, `**` and `clip`. In the plain form, the results
+    have the kinds `Sum`, `Product`, `Quotient` and `Power`, each with `terms`, and `Clip`, with `schedule`,
+    `low` and `high`.
 
     A schedule is a dataclass whose first field names its kind, so `dataclasses.asdict`, which
-    `EnvSpec.to_json` calls, yields the plain form that `as_schedule` reads back.
+    `EnvSpec.to_json` calls, yields the plain form too. Only a `Function` has none.
     """
 
     kind: str = field(init=False, repr=False)
@@ -47,7 +51,13 @@ class Schedule:
         raise NotImplementedError
 
     def bind(self, horizon: int, drift_seed: int = 0, name: str = "schedule") -> BoundSchedule:
-        """The values over `horizon` steps. Random schedules under different names are independent."""
+        """The schedule without an environment: a function from an array of steps to their values.
+
+        Args:
+            horizon: The number of steps, to which shares such as "25%" refer.
+            drift_seed: Fixes the random parts.
+            name: Random schedules under different names are independent. A task uses the parameter's name.
+        """
         horizon = checks.integer("horizon", horizon, 1)
         return self._path(Binding(horizon, checks.integer("drift_seed", drift_seed), name))
 
@@ -160,7 +170,7 @@ def path_of(value: Any, binding: Binding) -> BoundSchedule:
 
 @dataclass(frozen=True)
 class Constant(Schedule):
-    """The same value at every step."""
+    """The same value at every step. A plain number does the same."""
 
     value: Real
 
@@ -172,9 +182,14 @@ class Constant(Schedule):
 
 @dataclass(frozen=True)
 class Array(Schedule):
-    """`values` as equal periods stretched over the horizon, joined by straight lines if `interpolate`.
+    """Values for equal periods, stretched over the horizon. A plain list or array does the same.
 
-    With more values than steps, a step takes the mean of the values that it covers.
+    With more values than steps, a step takes the mean of the values that it covers. With a value for each
+    step, a change counts as a jump if it is more than ten times the changes just before and after it.
+
+    Args:
+        values: One number for each period.
+        interpolate: Join the values by straight lines.
     """
 
     values: Numbers
@@ -203,7 +218,14 @@ def _stretched(values: np.ndarray, horizon: int, times: np.ndarray) -> np.ndarra
 
 @dataclass(frozen=True)
 class Function(Schedule):
-    """`function(t)`, which must depend on t alone. If `vectorized`, it is given an array of steps."""
+    """Any function of the step. A plain function does the same.
+
+    A change counts as a jump if it is more than ten times the changes just before and after it.
+
+    Args:
+        function: It must depend on t alone.
+        vectorized: Call it with an array of steps, which is much faster.
+    """
 
     function: Callable[[Any], Any]
     vectorized: Flag = False

@@ -31,7 +31,7 @@ class Ramp(Schedule):
 
 @dataclass(frozen=True)
 class Sigmoid(Schedule):
-    """A logistic move: initial + (final - initial) / (1 + exp((midpoint - t) / width))."""
+    """A logistic move: `initial + (final - initial) / (1 + exp((midpoint - t) / width))`."""
 
     initial: Real
     final: Real
@@ -64,7 +64,7 @@ class ExponentialDecay(Schedule):
 
 @dataclass(frozen=True)
 class Sinusoid(Schedule):
-    """mean + amplitude * sin(2 pi t / period + phase), with `phase` in radians."""
+    """A wave: `mean + amplitude * sin(2 pi t / period + phase)`, with `phase` in radians."""
 
     mean: Real
     amplitude: Real

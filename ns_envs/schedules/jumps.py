@@ -81,10 +81,29 @@ def _levels(name: str, value: Any) -> Any:
 
 @dataclass(frozen=True)
 class Steps(_Events):
-    """Jumps at the given `times`, or `every` so often, or with a `probability` at each step.
+    """A value that holds still between jumps. Give exactly one of `times`, `every` and `probability`.
 
-    A list of `values` is taken in turn, and starts again when it runs out. A schedule is read at each
-    jump and held until the next; with `paused=True` it stands still in between, so jump n reads its step n.
+    Args:
+        values: A list, which is followed in order and starts again when it runs out. Or a schedule, which is
+            read at each jump and held until the next.
+        paused: The inner schedule stands still between jumps, so that jump n reads its step n.
+        times: Jump at these steps.
+        every: Jump at each multiple of this.
+        probability: Jump at each step independently with this chance, which may itself be a schedule.
+        stream: Random parts with the same name here share their draws.
+
+    Examples:
+        Changes that become rarer:
+
+            Steps(Uniform(0.2, 0.8), probability=ExponentialDecay(0.01))
+
+        A rise of 0.1 at each jump, up to 0.9:
+
+            Steps(Ramp(0.1, 0.9, stop=8), probability=0.001, paused=True)
+
+        A walk that moves only inside a window:
+
+            Steps(RandomWalk(0.5, 0.01), probability=Bursts(0, 1, 200, times=[500]), paused=True)
     """
 
     values: Annotated[Any, _levels]
@@ -112,7 +131,10 @@ class Steps(_Events):
 
 @dataclass(frozen=True)
 class Bursts(_Events):
-    """`peak` for `duration` steps from each start, and otherwise `base`. Starts are given as for Steps."""
+    """`peak` for `duration` steps from each start, and otherwise `base`. Overlapping bursts merge.
+
+    The starts are given as the jumps of `Steps` are, by exactly one of `times`, `every` and `probability`.
+    """
 
     base: fields.Real
     peak: fields.Real
@@ -138,10 +160,13 @@ def _switching(name: str, value: Any) -> Any:
 
 @dataclass(frozen=True)
 class MarkovSwitching(Schedule):
-    """A Markov chain over `values`, from the first.
+    """A Markov chain over some values.
 
-    `probability` is the chance at each step of moving to another value, chosen uniformly,
-    or the whole one-step transition matrix.
+    Args:
+        values: At least two numbers. The chain starts at the first.
+        probability: The chance at each step of moving to another value, chosen uniformly. Or the whole
+            one-step transition matrix.
+        stream: Random parts with the same name here share their draws.
     """
 
     values: fields.Numbers

@@ -20,17 +20,53 @@ from ns_envs.wrappers.stack import layers
 class DriftParameters(gym.Wrapper, gym.utils.RecordConstructorArgs):
     """Sets attributes of the bare environment from schedules before every step.
 
-    There are no oracles: nothing here knows the environment's transitions, so there is no P_t, J*_t or
+    There are no oracles: nothing here knows the environment's transitions, so there is no optimal gain or
     regret. The clock is that of every ns-envs task: `info["t"]` is the time of the next step, a seeded
-    reset rewinds, an unseeded one does not, and the horizon truncates.
+    reset rewinds, an unseeded one does not, and the horizon truncates. Each write is read back, and is
+    repeated if a reset undoes it. Spaces are never changed.
+
+    On Gymnasium's own environments and on any MuJoCo model, the attributes below are tested to take effect.
+    Any other is refused unless you pass `refresh`, and so is a value out of range, such as a negative mass.
+    In the names, `*` stands for any index or word, and `[12]` for 1 or 2.
+
+    - **CartPole:** `gravity`, `force_mag`, `masscart`, `masspole`, `length`, `tau`, `x_threshold`,
+      `theta_threshold_radians`, `total_mass`, `polemass_length`.
+    - **Pendulum:** `g`, `m`, `l`, `dt`, `max_speed`, `max_torque`.
+    - **Acrobot:** `LINK_MASS_[12]`, `LINK_COM_POS_[12]`, `LINK_LENGTH_1`, `LINK_MOI`, `MAX_VEL_[12]`,
+      `AVAIL_TORQUE.[012]`, `torque_noise_max`, `dt`.
+    - **Both mountain cars:** `goal_position`, `goal_velocity`, `min_position`, `max_position`, `max_speed`.
+      The discrete one also has `force` and `gravity`, and the continuous one `power`, `min_action` and
+      `max_action`.
+    - **Taxi:** `fickle_probability`.
+    - **Blackjack:** `natural`, `sab`.
+    - **LunarLander:** `gravity`, `world.gravity.[01]`, `lander.fixtures.0.density`, `lander.linearDamping`,
+      `lander.angularDamping`, `legs.[01].fixtures.0.density`, `legs.[01].fixtures.0.friction`. With
+      `enable_wind=True`, also `wind_power` and `turbulence_power`.
+    - **BipedalWalker:** `world.gravity.[01]`, `hull.fixtures.0.density`, `hull.linearDamping`,
+      `hull.angularDamping`, `legs.[0-3].fixtures.0.density`, `legs.[13].fixtures.0.friction`.
+    - **CarRacing:** `car.hull.fixtures.[0-3].density`, `car.hull.linearDamping`, `car.hull.angularDamping`.
+    - **MuJoCo tasks:** `frame_skip`, `_forward_reward_weight`, `_ctrl_cost_weight`, `_contact_cost_weight`,
+      `_impact_cost_weight`, `_reward_*_weight`, `_healthy_reward`, `_reset_noise_scale`.
+    - **MuJoCo, after `model.`:** `opt.gravity.[012]`, `opt.timestep`, `opt.density`, `opt.viscosity`,
+      `opt.wind.[012]`, `body_mass.*`, `body_inertia.*.[012]`, `dof_damping.*`, `dof_armature.*`,
+      `dof_frictionloss.*`, `jnt_stiffness.*`, `jnt_range.*.[01]`, `geom_friction.*.0`, `actuator_gear.*.0`,
+      `actuator_gainprm.*.0`.
+    - **MuJoCo, after `data.`:** `xfrc_applied.*.[0-5]`, `qfrc_applied.*`.
+
+    MuJoCo's derived constants are recomputed by `mj_setConst`, which leaves the state alone. In Box2D, a
+    density sets both mass and inertia. `frame_skip`, `natural` and `sab` are rounded to whole numbers, and
+    are reported as rounded. Any other integer attribute is given an `int` whenever its value is whole.
+    `fickle_probability` and `_reset_noise_scale` describe how an episode starts, so they act at each reset.
 
     Args:
-        schedules: A schedule for each attribute; keywords do the same. A dotted name such as
-            "model.opt.gravity.2" reaches into objects and arrays.
+        env: Any environment but a task of ns-envs, which takes schedules through its `Custom` ID.
+        schedules: A schedule for each attribute. A dotted name such as "model.opt.gravity.2" reaches into
+            objects and arrays.
+        horizon: The step at which the clock truncates.
+        drift_seed: Fixes the random schedules.
         always_rewinds: Rewind at every reset, for drift within an episode.
         refresh: Called with the bare environment after each change, to recompute derived values.
-            Gymnasium's simulators need none for the attributes in `simulators.WORKING`, and without
-            one their other attributes are refused.
+        **more_schedules: More schedules, as keywords.
     """
 
     keeps_clock = True

@@ -80,7 +80,14 @@ class ObserveStage(_Appending):
 
 
 class ObserveParameters(_Appending):
-    """Appends the parameters in force at the next step, in their own units: all of them, or `names`."""
+    """Appends the parameters in force at the next step, in their own units.
+
+    Args:
+        names: The parameters to show; all of them by default.
+
+    Attributes:
+        parameter_names (list[str]): Their names, in the order in which they are appended.
+    """
 
     reveals = "parameters"
 
@@ -97,8 +104,10 @@ class ObserveParameters(_Appending):
 class ObserveChange(_Appending):
     """Appends 1 if the model has jumped since the last step taken, and otherwise 0.
 
-    With `sizes=True` it also appends how far each parameter has moved since then, which shows gradual
-    drift too. A notice due at the end of an episode is repeated by the unseeded reset that follows.
+    A notice that is due at the end of an episode is repeated by the unseeded reset that follows.
+
+    Args:
+        sizes: Also append how far each parameter has moved since then, which shows gradual drift too.
     """
 
     reveals = "changes"
@@ -132,7 +141,11 @@ class ObserveChange(_Appending):
 
 
 class ObserveFeatures(gym.ObservationWrapper, gym.utils.RecordConstructorArgs):
-    """Replaces the state's index with a row of `features`: by default the model's, or one-hot without any."""
+    """Replaces the state's index with a vector of features. Apply it before the wrappers that append.
+
+    Args:
+        features: A row for each state. The default is `mdp.features`, or one-hot if the model has none.
+    """
 
     def __init__(self, env: gym.Env, features: Any = None) -> None:
         plain = None if features is None else inputs.numbers("features", features).tolist()

@@ -18,14 +18,15 @@ KEPT_BYTES = 2**22  # of pictures already drawn
 
 
 class ObservePixels(Emitting):
-    """Replaces the state's index with a grey picture of bytes, (size, size, 1).
+    """Replaces the state's index with a grey picture of bytes, of shape (size, size, 1).
 
-    On a map, the agent's cell is bright. Other models have a bar for each of their `coordinates`. Where
-    there are none, or the picture is too small for them, each state has a random pattern.
+    On a map, the agent's cell is bright. Other models have a bar for each of their `coordinates`. Where there
+    are none, or they have more levels than the picture has pixels along a side, each state has a random
+    pattern of 6 by 6 cells. Before noise, a pixel is 64 or 192.
 
     Args:
-        size: The side in pixels. SB3's `CnnPolicy` needs at least 36.
-        noise: How far a pixel may move, as a share of the way to the middle grey. Below 1.
+        size: The side in pixels, from 6 to 256. SB3's `CnnPolicy` needs at least 36.
+        noise: A pixel moves by up to 64 times this. It must be below 1, or two states could look alike.
         drift_seed: Fixes the patterns. The seed of `reset` fixes the noise.
     """
 

@@ -35,9 +35,11 @@ def _positive_part(x: Any) -> Any:
 class RecordRegret(gym.Wrapper, gym.utils.RecordConstructorArgs):
     """Puts the cumulative dynamic regret in `info["regret"]`, and keeps it as `regret`.
 
-    The sum starts again whenever a reset rewinds or sets the clock. In the episodic setting it moves
-    when an episode ends. A time limit is refused, inside this wrapper or outside it. Under a cost limit,
-    `info` also has "violation" and "peak_violation" over the same steps.
+    The sum starts again whenever a reset rewinds or sets the clock. In the episodic setting it moves when an
+    episode ends. Under a cost limit, `info` also has "violation" and "peak_violation" over the same steps.
+
+    Restarts would change the MDP. So a `TimeLimit` is refused, inside this wrapper or outside it, and so is a
+    loop that cuts play short with `reset()` more than three times.
     """
 
     _violation: Violation | None = None

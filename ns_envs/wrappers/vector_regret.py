@@ -13,8 +13,12 @@ from ns_envs.wrappers.record_regret import Violation, check_restarts, regret_sco
 class VectorRecordRegret(gym.vector.VectorWrapper):
     """`RecordRegret` around each copy of `gym.make_vec(id)`: `info["regret"]` and `regret` are arrays.
 
-    `steps` and `earned` are each copy's steps and summed mean rewards over the same stretch. A call
-    that only resets a copy adds to none of them.
+    A call that only resets a copy counts as no step. Under the "SameStep" autoreset mode, an ended copy's
+    regret is in `info["final_info"]`. `max_episode_steps` is refused.
+
+    Attributes:
+        steps (np.ndarray): Each copy's number of steps, over the same stretch as its regret.
+        earned (np.ndarray): Each copy's summed mean rewards over that stretch.
     """
 
     _violation: Violation | None = None

@@ -197,11 +197,10 @@ def test_every_listed_attribute_is_tested_and_documented():
     ]
     tested += [name for env_id in MUJOCO for name in vars(make(env_id).unwrapped)]
     tested = {name.removeprefix("model.").removeprefix("data.") for name in tested}
-    page = (Path(__file__).parents[2] / "docs/drift.md").read_text(encoding="utf-8")
     for names in (names for table in WORKING.values() for names in table.values()):
         for pattern in names.split():
             assert fnmatch.filter(tested, pattern), pattern
-            assert f"{pattern}`" in page, pattern
+            assert f"{pattern}`" in DriftParameters.__doc__, pattern
 
 
 @pytest.mark.parametrize("name", ["gravity", "world.gravity.1"])

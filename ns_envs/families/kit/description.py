@@ -53,9 +53,12 @@ class Description:
 
 
 class FamilyMDP(NonStationaryMDP):
-    """A family's task. It pays (raw - low) / (high - low), where `raw_range` is (low, high).
+    """The model of a family's task. It pays (raw - low) / (high - low), where raw is in the family's units.
 
-    State i is the family's state `numbering.states[i]`, and action j its action `numbering.actions[j]`.
+    Attributes:
+        raw_range (tuple): The raw rewards (low, high) that are paid as 0 and as 1.
+        numbering (Numbering): State i is the unshuffled task's state `numbering.states[i]`, and action j is
+            its action `numbering.actions[j]`.
     """
 
     def __init__(

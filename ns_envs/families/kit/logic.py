@@ -30,14 +30,32 @@ BARRED = " To bar an action in a state, let it do what an allowed action does th
 
 @dataclass(frozen=True, eq=False)
 class Logic:
-    """What `describe` returns to `register_family`.
+    """The rules of a family of your own, which its `describe` function returns.
+
+    Nothing is approximated, so logic that cannot be tabulated exactly is refused:
+
+    - A parameter's symbol may not be compared, rounded, put into a state, or given to `math` or
+      `scipy.stats`. Make it the chance of an event and test the event, or write out the formula.
+    - `step` may not draw random numbers or remember earlier calls. About 20,000 calls are repeated to check.
+    - Chances must not be negative, and must sum to 1 at all times. Give the last event `1 - sum(others)`.
+    - Rewards must be bounded, and no penalty may be over 10^7 times the spread of the ordinary rewards.
+    - A formula may not be so flat or so sharply bent that `switches=`, `budget=` or `lipschitz=` would be
+      missed. Narrow the swing of its parameters.
+
+    A step pays the drawn event's reward, scaled to [0, 1]. `mdp.raw_range` bounds the reward over each
+    parameter's `swing` and `usual`, or over the values that were given.
 
     Args:
-        states, actions: Distinct hashable values. The environment numbers them in this order.
-        events: The chance of each outside event, as a number or a formula of the parameters.
-        step: From a state, an action and an event, the next state and the reward.
+        states: Distinct hashable values, numbered in this order unless `shuffle=True`. Numbers, or equally
+            long tuples of numbers, get the Manhattan metric and level features. Others get the 0/1 metric.
+        actions: Distinct hashable values, numbered likewise. Every action is legal in every state.
+        events: The chance of each outside event, as a number or a formula of the parameters. One is drawn at
+            each step, whatever the state and the action.
+        step: From a state, an action and an event, the next state and the reward. It is called for every
+            combination when the task is made, and never afterwards.
         start: The start state; by default the first.
-        cost, cost_limit: From a state and an action, a cost from 0 to 1; and the default limit on its mean.
+        cost: For a constrained task, a function from a state and an action to a cost from 0 to 1.
+        cost_limit: The default limit on the long-run mean of that cost.
     """
 
     states: Iterable[Hashable]

@@ -61,7 +61,13 @@ class Terrain:
 def piecewise(
     terrain: Terrain, switches: int | None = None, recurring: int | None = None, spacing: str = "even"
 ) -> Route:
-    """Jump to each waypoint in turn."""
+    """The `Piecewise` regime: the model holds still at a waypoint, and then jumps to the next.
+
+    Args:
+        switches: The exact number of jumps. The default is 7, or as many as fit in a shorter task.
+        recurring: Cycle through this many waypoints. By default each jump leads to a fresh one.
+        spacing: "even", or "random" to draw the times of the jumps uniformly.
+    """
     if not terrain.can_change("switches", switches, DEFAULT_SWITCHES):
         switches = 0
     if switches is None:
@@ -79,7 +85,16 @@ def piecewise(
 
 
 def drift(terrain: Terrain, budget: float | None = None) -> Route:
-    """Sweep round one loop of waypoints again and again, turning on ticks so that no change is lost."""
+    """The `Drift` regime: the model moves gradually round one loop of four waypoints, again and again.
+
+    A larger budget makes more trips round the same loop. With less than one trip's worth, the model goes only
+    part of the way round. A leg from one waypoint to the next lasts at least six steps on average, and a step
+    changes the model by at least 1e-13. A budget that cannot be met is refused with the range that can.
+
+    Args:
+        budget: The `variation_budget().total` to reach, within 1%. The default is that of two trips whatever
+            the horizon, and less in a task of under about 50 steps or episodes.
+    """
     steps = terrain.ticks - 1
 
     def loop(legs: float) -> tuple[np.ndarray, np.ndarray]:
@@ -113,7 +128,15 @@ def drift(terrain: Terrain, budget: float | None = None) -> Route:
 
 
 def lipschitz(terrain: Terrain, lipschitz: float | None = None) -> Route:
-    """Move straight from waypoint to waypoint, timing each piece so that the model changes at one speed."""
+    """The `Lipschitz` regime: the model moves from waypoint to fresh waypoint at one steady speed.
+
+    The waypoints repeat after 64 legs. The limits on speed are those of `drift`.
+
+    Args:
+        lipschitz: The bound L on one step's change. The aim is 0.95 L at every step. The larger of the two
+            `lipschitz_constants()` is between 0.9 L and L, and the median step changes the model by at least
+            0.5 L. The default covers eight legs, so it is inversely proportional to the horizon.
+    """
     if not terrain.can_change("lipschitz", lipschitz, DEFAULT_LEGS, wasserstein=True):
         return STILL
     steps = terrain.ticks - 1

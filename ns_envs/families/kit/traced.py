@@ -15,7 +15,17 @@ FLOOR = 0.01  # of the peak; with no demand at all, stock could never fall and J
 def traced_rate(
     options: dict[str, Any], drift_seed: int, default_peak: float, limit: float
 ) -> tuple[Array, str]:
-    """The trace, scaled so that its largest value is `peak_rate`, as equal periods; and what was read."""
+    """The `Trace` regime: Queue's `arrival_rate` or Inventory's `demand_rate` follows your data.
+
+    The trace is stretched over the horizon as equal periods, and no rate is below 1% of the peak. `gym.make`
+    takes the keywords below, and those with which `load_trace` reads a file. This function returns the rate,
+    and a note of what was read.
+
+    Keyword Args:
+        trace (Any): A CSV path, a pandas object or a flat array. The default is a synthetic week of hours.
+        peak_rate (float): The rate that the trace's largest value becomes. The default is 0.95 for Queue,
+            and `max_order` for Inventory.
+    """
     given = {name: options[name] for name in TRACE_OPTIONS if options.get(name) is not None}
     peak = checks.number("peak_rate", given.pop("peak_rate", default_peak), 0, limit, above=True)
     if not given:
