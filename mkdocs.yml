@@ -22,6 +22,7 @@ theme:
 
 markdown_extensions:
   - pymdownx.arithmatex: { generic: true } # finds the formulas, which site_hooks.py typesets
+  - pymdownx.betterem: { smart_enable: all } # the stars in S*A and J*_t are no emphasis
   - pymdownx.escapeall
   - pymdownx.highlight
   - pymdownx.superfences
@@ -41,7 +42,7 @@ plugins:
             docstring_section_style: list
             filters: ["!^_"]
             heading_level: 3
-            line_length: 88
+            line_length: 80
             members_order: source
             merge_init_into_class: true
             separate_signature: true
@@ -101,13 +102,13 @@ nav:
       - reproductions.md
       - performance.md
   - API:
-      - api/envs.md
-      - api/families.md
-      - api/schedules.md
-      - api/wrappers.md
-      - api/settings.md
-      - api/agents.md
-      - api/bench.md
+      - Environments and models: api/envs.md
+      - Families: api/families.md
+      - Schedules: api/schedules.md
+      - Wrappers: api/wrappers.md
+      - Other settings: api/settings.md
+      - Agents: api/agents.md
+      - Benchmark: api/bench.md
   - Project:
       - architecture.md
       - contributing.md

@@ -17,7 +17,6 @@ from mkdocs.structure.files import File, Files
 
 import ns_agents
 import ns_envs
-from ns_agents.registry import AGENTS
 from ns_envs.control import plants
 from ns_envs.games.families import GAMES
 from ns_envs.performative.families import FAMILIES as PERFORMATIVE
@@ -38,9 +37,13 @@ def _link_on_site(link: re.Match[str]) -> str:
     return TOP_PAGES.get(link[0], link[0].removeprefix("docs/"))
 
 
-def on_page_markdown(markdown: str, **_: Any) -> str:
+def on_page_markdown(markdown: str, page: Any, **_: Any) -> str:
     """Replace each line such as `<!-- agents: tabular -->` with the entries that it stands for."""
-    lists = {"agents": _agents, "tasks": _tasks, "exports": _exports}
+    if page.is_homepage:
+        page.meta["hide"] = ["navigation"]
+    if page.url.startswith("api/"):
+        page.meta["search"] = {"boost": 0.3}  # the pages that explain come first
+    lists = {"agents": _agents, "bases": _bases, "tasks": _tasks, "exports": _exports}
     return re.sub(
         rf"^<!-- ({'|'.join(lists)}): (.+) -->$",
         lambda line: "\n\n".join(lists[line[1]](line[2])),
@@ -72,17 +75,29 @@ def _exports(package: str) -> Iterator[str]:
 def _agents(collection: str) -> Iterator[str]:
     for name in ns_agents.names(collection):
         agent = ns_agents.agent_class(name)
-        yield _entry(name, AGENTS[name].replace(":", "."), f"`ns_agents.{agent.__name__}`")
+        yield f"### {name}"
+        yield _entry(agent, f"ns_agents.{agent.__name__}")
         yield from _constants(agent)
         notes = html.escape(inspect.getdoc(inspect.getmodule(agent)) or "")
         yield f"<details><summary>Notes on the method</summary><pre><code>{notes}</code></pre></details>"
+
+
+def _bases(collection: str) -> Iterator[str]:
+    """The classes behind the agents, where the options that several share are described."""
+    agents = [ns_agents.agent_class(name) for name in ns_agents.names(collection)]
+    for base in dict.fromkeys(base for agent in agents for base in agent.__mro__):
+        shown = base in agents or base.__name__ in ns_agents.__all__
+        if base.__module__.startswith("ns_agents.") and not shown:
+            yield f"::: {base.__module__}.{base.__name__}"
 
 
 def _constants(agent: Any) -> Iterator[str]:
     """Read from the class, since many are computed from tables that several agents share."""
     if tunable := getattr(agent, "tunable", None):
         rows = [f"| `{name}` | {c.default:g} | {c.low:g} | {c.high:g} |" for name, c in tunable.items()]
-        yield "\n".join(["| Tuned constant | Default | Searched from | To |", "|---|--:|--:|--:|", *rows])
+        yield "\n".join(
+            ["| Tuned constant | Default | Search from | Search to |", "|---|--:|--:|--:|", *rows]
+        )
     tables = {"Other defaults": getattr(agent, "defaults", None)}
     tables |= {f'In the setting "{name}"': table for name, table in getattr(agent, "by_setting", {}).items()}
     tables |= {f'With `preset="{name}"`': table for name, table in getattr(agent, "presets", {}).items()}
@@ -98,9 +113,9 @@ def _tasks(collection: str) -> Iterator[str]:
         if "mdp" not in spec.kwargs:  # such an ID plays a model of the user's
             specs[spec.name.partition("-")[0]].append(spec)
     for family, own in specs.items():
-        function = _describer(collection, own[0].kwargs)
-        ids = ", ".join(f"`{spec.id}`" for spec in own)
-        yield _entry(family, f"{function.__module__}.{function.__name__}", ids)
+        yield f"### {family}"
+        yield ", ".join(f"`{spec.id}`" for spec in own)
+        yield _entry(_describer(collection, own[0].kwargs), "Options")
 
 
 def _describer(collection: str, registered: dict[str, Any]) -> Any:
@@ -112,6 +127,5 @@ def _describer(collection: str, registered: dict[str, Any]) -> Any:
     return GAMES[family][0] if collection == "games" else pkgutil.resolve_name(family)
 
 
-def _entry(title: str, path: str, opening: str) -> str:
-    options = "{show_root_heading: false, show_root_toc_entry: false, heading_level: 4}"
-    return f"### {title}\n\n{opening}\n\n::: {path}\n    options: {options}"
+def _entry(item: Any, heading: str) -> str:
+    return f"::: {item.__module__}.{item.__name__}\n    options: {{heading: {heading}, heading_level: 4}}"
