@@ -51,6 +51,10 @@ plugins:
 
 nav:
   - Home: index.md
+  - Tutorials:
+      - tutorials/new-algorithm.md
+      - tutorials/deep-rl.md
+      - tutorials/real-demand.md
   - Tasks:
       - environments.md
       - Families:
