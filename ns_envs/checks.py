@@ -24,7 +24,7 @@ def integer(name: str, value: Any, low: float = 0, high: float = math.inf) -> in
     except TypeError:
         result = None
     if result is None or isinstance(value, bool) or not low <= result <= high:
-        raise ValueError(f"{name}={value!r} is not allowed: give a whole number {_span(low, high)}.")
+        raise ValueError(f"{name}={value!r} is not allowed: give a whole number{_span(low, high)}.")
     _refuse_huge(name, result)
     return result
 
@@ -35,8 +35,7 @@ def number(
     """`value` as a finite float in [low, high], or in (low, high] if `above`."""
     real = isinstance(value, numbers.Real) and not isinstance(value, bool) and abs(value) != math.inf
     if not real or not low <= value <= high or (above and value == low):
-        span = _span(low, high) + (f", but not {low:g}" if above else "")
-        raise ValueError(f"{name}={value!r} is not allowed: give a finite number {span}.")
+        raise ValueError(f"{name}={value!r} is not allowed: give a finite number{_span(low, high, above)}.")
     _refuse_huge(name, int(value))
     return float(value)
 
@@ -83,7 +82,7 @@ def suggestion(value: Any, options: Iterable[Any]) -> str:
     names = [str(option) for option in options]
     nearest = difflib.get_close_matches(str(value), names, n=1)
     hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
-    return f"{hint} Choose from: {', '.join(names)}." if names else " None is accepted."
+    return f"{hint} Choose from: {', '.join(names)}." if names else " There are none to choose from."
 
 
 def fits_in_memory(what: str, n_bytes: float, remedy: str) -> None:
@@ -112,7 +111,10 @@ def _refuse_huge(name: str, value: int) -> None:
         raise ValueError(f"{name} is too large to compute with: give a number within ±{LARGEST:g}.")
 
 
-def _span(low: float, high: float) -> str:
+def _span(low: float, high: float, above: bool = False) -> str:
+    """The words that follow "give a number"."""
+    if low == -math.inf:
+        return "" if high == math.inf else f" of at most {high:.12g}"
     if high == math.inf:
-        return "of any size" if low == -math.inf else f"of at least {low:.12g}"
-    return f"of at most {high:.12g}" if low == -math.inf else f"from {low:.12g} to {high:.12g}"
+        return f" above {low:.12g}" if above else f" of at least {low:.12g}"
+    return f" above {low:.12g} and at most {high:.12g}" if above else f" from {low:.12g} to {high:.12g}"

@@ -181,7 +181,7 @@ def test_change_is_refused_where_nothing_can_change(regime, option):
         ("Drift", {"arrival_rate": ns_envs.Ramp(0.1, 0.9)}, "Custom"),
         ("Drift", {"episode_length": 7}, "does not divide"),
         ("Stationary", {"arrival_rate": 1.5}, "arrival_rate=1.5"),
-        ("Stationary", {"service_rate": 0}, "but not 0"),
+        ("Stationary", {"service_rate": 0}, "above 0"),
         ("Stationary", {"drift_seed": -1}, "drift_seed=-1"),
         ("Custom", {"arrival_rate": [0.5, 1.5], "horizon": 10}, "t=5"),
     ],
