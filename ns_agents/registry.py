@@ -68,18 +68,41 @@ AGENTS |= {name: path for own in _COLLECTIONS.values() for name, path in own.ite
 
 
 def names(collection: str = "tabular") -> list[str]:
-    """The built-in agents: by default those that play ordinary finite tasks, or a collection's, or "all"."""
+    """The names of the built-in agents.
+
+    Args:
+        collection: "tabular" for those that play ordinary finite tasks, the deep ones included. "control",
+            "constrained", "performative" or "games" for those made for such tasks, or "all".
+    """
     return list(_NAMES.get(checks.choice("collection", collection, [*_NAMES, "all"]), AGENTS))
 
 
 def agent_class(name: str, mdp: TaskModel | None = None) -> Any:
-    """The class of a built-in agent, or the one that "module:Class" names. A model may have its own."""
+    """The class of a built-in agent, or the one that "module:Class" names.
+
+    Args:
+        name: One of `names("all")`, or "module:Class".
+        mdp: A task's model, which may have its own version of an agent, such as its own "oracle".
+    """
     name = mdp.agents.get(name, name) if mdp else name
     return pkgutil.resolve_name(name if ":" in name else AGENTS[checks.choice("agent", name, AGENTS)])
 
 
 def make(name: str | type, env: gym.Env, seed: int = 0, **params: Any) -> Any:
-    """Build an agent for `env`, from a name, a user's class or a Stable-Baselines3 algorithm."""
+    """Build an agent for an environment.
+
+    Args:
+        name: One of `names("all")`, "module:Class", a class of your own, or a Stable-Baselines3 algorithm's
+            class. A class of your own is called as `cls(env, seed=seed, **params)`.
+        env: The environment that it will play, with any wrappers that change what it observes.
+        seed: Fixes the agent's random choices. A built-in tabular or JAX agent's are independent of the
+            environment's, even when the two seeds are equal.
+        **params: Passed to the class. A built-in one lists them in `parameter_names()`, and refuses
+            any other name, or a value that is out of range.
+
+    Returns:
+        The agent, ready for `run`.
+    """
     seed = checks.integer("seed", seed)
     if isinstance(env, str | TaskModel):
         raise ValueError(

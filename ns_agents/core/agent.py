@@ -21,25 +21,51 @@ DWARFING = 1e6  # a penalty this many times the spread of the other rewards leav
 
 
 class Tunable(NamedTuple):
-    """A constant set once by tuning: its tuned value, the range searched, and the paper's value."""
+    """A constant that was set once by tuning. An agent's class lists its own in the dict `tunable`.
+
+    Attributes:
+        default: The tuned value.
+        low: The lowest value that `ns-bench tune` tries.
+        high: The highest value that it tries.
+        log: Whether it searches on a logarithmic scale.
+        paper: A tabular agent's value under `preset="paper"`.
+        whole: Whether it tries only whole numbers.
+    """
 
     default: float
     low: float
     high: float
     log: bool = True
     paper: float = 1.0
-    whole: bool = False  # whether only whole numbers are searched
+    whole: bool = False
 
 
 class Agent(abc.ABC):
-    """The base of the built-in agents. A user's agent in Python needs only `act` and `observe`, and no base.
+    """The base of the built-in tabular agents, all of which take the parameters below.
 
-    It keeps no reference to the environment. These parameters are common to all agents:
+    An agent of your own in Python needs only `act` and `observe`, and no base.
 
-        preset: None for the tuned defaults, or "paper" for the published constants.
-        horizon, reward_range: Read from an ns_envs environment; others need them given.
-        budget: For agents told the budget: a total, or (reward, transition). Read likewise.
-        Any name in `tunable`, to override that constant.
+    Args:
+        env: The environment to be played. The agent keeps no reference to it.
+        seed: Fixes the agent's random choices.
+        preset: None for the tuned defaults, or "paper" for the published constants, if the class has
+            `has_paper_preset`. A parameter that you pass overrides both.
+        horizon: The number of steps in a run. It is read from our environments and from `DriftParameters`.
+        reward_range: The lowest and the highest reward, read from our environments. An agent that relies on
+            it refuses a reward outside it, so pass it if a wrapper changes the rewards.
+        budget: For an agent that is told it, the variation budget: (reward, transition), or a total, which
+            is split equally. It is read from our environments. A change of reward counts as a share of the
+            model's own range of rewards, whatever a wrapper pays.
+        **constants: Any name in the class's `tunable`, to override that constant.
+
+    Attributes:
+        told: What the class is given beyond the sizes of the spaces, the horizon and the reward range.
+        kind: "learner", "deep", "planner" or "reference".
+        tunable: The class's tuned constants, each a `Tunable`.
+        constants: The value of each of those in this agent.
+        n_states: The number of states.
+        n_actions: The number of actions.
+        generator: A NumPy generator made from the seed.
     """
 
     told: ClassVar[Told] = "nothing"
@@ -62,8 +88,9 @@ class Agent(abc.ABC):
     ) -> None:
         given = [*constants, *([] if budget is None else ["budget"])]
         checks.known_names(f"{type(self).__name__} parameter", given, self.parameter_names())
-        presets = [None, "paper"] if self.has_paper_preset else [None]
-        self.paper = checks.choice(f"{type(self).__name__} preset", preset, presets) == "paper"
+        if preset is not None and not self.has_paper_preset:
+            raise ValueError(f"{type(self).__name__} has no preset: leave out preset={preset!r}.")
+        self.paper = checks.choice(f"{type(self).__name__} preset", preset, [None, "paper"]) == "paper"
         self.constants = {
             name: checks.number(name, constants[name], 0, above=constant.log)
             if name in constants

@@ -13,22 +13,43 @@ from ns_envs.scoring import Chunk, Scorer
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Run:
-    """One run. The first five arrays have an entry for each recorded step, the last step included."""
+    """What `run` returns. The first five arrays have an entry for each recorded step, the last included.
+
+    Attributes:
+        times: The clock at each recorded step, from 0.
+        states: The state in which it began. With no model it is the observation, and a tuple or a dict
+            is flattened.
+        actions: The action played.
+        rewards: The reward paid.
+        earned: The sum so far of the steps' mean rewards. With no model, it sums the rewards paid.
+        regret: The dynamic regret so far, which can be negative. In the episodic setting it has an entry
+            for each episode, and is never thinned. It is None with `regret=False`, on a task that
+            terminates and has no `episode_length`, such as the bridge, and on a task with no model.
+        regret_times: The last step that each entry of `regret` covers.
+        returns: The discounted return of each finished episode, or None on a continuing task.
+        episode_ends: The last step of each finished episode.
+        series: Every running sum of the task's scorer, by name, at each recorded step. Each can also be
+            read as an attribute, as in `run.violation`.
+        checkpoints: The times at which the agent's policy was read.
+        policies: The action probabilities at those times, with the shape (checkpoints, S, A).
+        diagnostic_steps: The clock at each reading of the agent's `diagnostics()`.
+        diagnostics: An array for each name that it gave, with NaN where a reading lacked the name.
+    """
 
     times: np.ndarray
     states: np.ndarray
     actions: np.ndarray
     rewards: np.ndarray
-    earned: np.ndarray  # the sum of mean rewards so far
-    regret: np.ndarray | None  # cumulative: for each recorded step, or for each episode when episodic
-    regret_times: np.ndarray | None  # the last step that each entry of `regret` covers
-    returns: np.ndarray | None  # the discounted return of each finished episode; None if continuing
-    episode_ends: np.ndarray  # the last step of each finished episode
-    series: dict[str, np.ndarray]  # every running sum of the task's scorer, at each recorded step
-    checkpoints: np.ndarray  # the times at which `policies` were read
-    policies: np.ndarray  # (checkpoints, S, A)
-    diagnostic_steps: np.ndarray  # the clock at each reading of `diagnostics`
-    diagnostics: dict[str, np.ndarray]  # NaN where a reading lacked the name
+    earned: np.ndarray
+    regret: np.ndarray | None
+    regret_times: np.ndarray | None
+    returns: np.ndarray | None
+    episode_ends: np.ndarray
+    series: dict[str, np.ndarray]
+    checkpoints: np.ndarray
+    policies: np.ndarray
+    diagnostic_steps: np.ndarray
+    diagnostics: dict[str, np.ndarray]
 
     def __getattr__(self, name: str) -> np.ndarray:
         """Any other series of the scorer, such as `violation`."""

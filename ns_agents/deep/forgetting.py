@@ -9,9 +9,12 @@ from ns_envs import checks
 
 
 class RestartPPOAgent(SB3Agent):
-    """PPO in `restarts` equal segments, each begun with a new network and optimiser.
+    """PPO at SB3's own settings, begun again from time to time.
 
-    A restart waits for the current rollout to end, and leaves the environment as it is.
+    Args:
+        restarts: The number of equal segments in a run, each begun with a new network and optimiser. A
+            restart waits for the current rollout to end, and leaves the environment as it is.
+        **options: The parameters of `SB3Agent`.
     """
 
     def __init__(self, env: gym.Env, seed: int = 0, *, restarts: int = 3, **options: Any) -> None:
@@ -32,7 +35,13 @@ class RestartPPOAgent(SB3Agent):
 
 
 class WindowDQNAgent(SB3Agent):
-    """DQN that replays only the last `window` steps, and refreshes its target network 20 times a window."""
+    """DQN at SB3's own settings, but with a short replay buffer.
+
+    Args:
+        window: How many of the latest steps are replayed; 5,000 by default. The target network is refreshed
+            20 times in each window.
+        **options: The parameters of `SB3Agent`.
+    """
 
     algorithm_name = "DQN"
 

@@ -24,15 +24,32 @@ COPIES = 8  # of a network's weights, at most, while it is updated
 
 
 class JaxAgent(abc.ABC):
-    """The base of the JAX agents.
+    """The base of the JAX agents, all of which take the parameters below.
+
+    They treat episodes, and choose `gamma`, as an `SB3Agent` does. A loss that is not finite fails the run
+    with a `FloatingPointError`. The first run in a process compiles. So does another size of network,
+    observation, action, batch or rollout, another remedy, or a change of `normalize_advantage`.
 
     Args:
-        preset: None for the tuned settings, or a name in `presets`.
-        network: A list of widths, a dict of `MLP`'s fields, or a network of your own.
-        plasticity: The name of a remedy, or a dict of its "name" and constants.
-        observe_stage: With `episode_length`, show the network how far the episode has come.
-        settings: Any name in `tunable` or `defaults`. `centre` says whether to learn from each
-            reward less the recent mean.
+        preset: None for the tuned settings, or a name in the class's `presets`.
+        horizon: The number of steps in a run. It is needed only on an environment that states none.
+        network: A list of hidden widths, a dict of `MLP`'s fields, or a hashable object with the methods
+            `init(key, inputs, outputs)` and `apply(weights, x)`. Images are flattened. A network of your own
+            calls JAX for each action, which is slower. Its units cannot be found, so it has no `dead_units`
+            diagnostic, and "redo" and "continual-backprop" refuse it.
+        plasticity: A remedy for lost plasticity: "l2-init" (`L2Init`), "shrink-and-perturb"
+            (`ShrinkAndPerturb`), "redo" (`ReDo`) or "continual-backprop" (`ContinualBackprop`). To change
+            its constants, give a dict such as `{"name": "redo", "period": 500}`. The default is none.
+        observe_stage: With `episode_length`, whether to show the network the share of the episode that has
+            passed.
+        **settings: Any name in the class's `tunable` or `defaults`, which include `centre`.
+
+    Keyword Args:
+        centre (bool): Whether to learn from each reward less a running mean of the rewards, whose step is
+            max(0.001, 1 / t). It is true by default, and has no effect once a task is known to terminate.
+
+    Attributes:
+        settings: The value of every setting in this agent.
     """
 
     told: ClassVar[Told] = "nothing"

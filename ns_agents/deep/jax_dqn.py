@@ -46,7 +46,11 @@ def follow(target: Any, weights: Any, tau: Any) -> Any:
 
 
 class JaxDQN(JaxAgent):
-    """DQN in JAX, with a short memory and centred rewards."""
+    """DQN in JAX, for `Discrete` actions, with a short memory and centred rewards.
+
+    It takes the parameters of `JaxAgent`. Its settings have the names and meanings of those of SB3's DQN,
+    and `preset="sb3"` gives SB3's values. The default network has two ReLU layers of 64 units.
+    """
 
     tunable = DQNAgent.tunable | {  # centred rewards allow a longer view
         name: DQNAgent.tunable[name]._replace(default=value)

@@ -111,7 +111,12 @@ def weights_of(nets: Parts) -> Parts:
 
 
 class JaxPPO(JaxAgent):
-    """PPO in JAX, for `Discrete` or `Box` actions. The actor and the critic are separate networks."""
+    """PPO in JAX, for `Discrete` or `Box` actions, with the settings of `ppo` and centred rewards.
+
+    It takes the parameters of `JaxAgent`. Its settings have the names and meanings of those of SB3's PPO,
+    and `preset="sb3"` gives SB3's values. The actor and the critic are separate networks, by default with
+    two tanh layers of 64 units, or ReLU layers on a linear-quadratic task.
+    """
 
     tunable = PPOAgent.tunable
     defaults = PPOAgent.defaults | {"centre": True, "vf_coef": 0.5, "max_grad_norm": 0.5, "log_std_init": 0.0}

@@ -24,8 +24,14 @@ DORMANT = 0.025  # a unit is dead if its mean output is at most this share of it
 class MLP:
     """Dense layers, whose weights are a list of (matrix, bias). They run in NumPy too, which acts faster.
 
-    Weights start as in torch: uniform within ±1/√inputs. With `orthogonal`, they start as in SB3's
-    actors and critics, and that number is the gain of the last layer.
+    The diagnostic `dead_units` is the share of hidden units whose mean absolute output is at most 2.5% of
+    their layer's.
+
+    Args:
+        widths: The number of units in each hidden layer.
+        activation: "relu" or "tanh".
+        orthogonal: With None, weights start as in torch: uniform within ±1/√inputs. With a number, they start
+            as in SB3's actors and critics, and that number is the gain of the last layer.
     """
 
     widths: tuple[int, ...] = (64, 64)

@@ -37,7 +37,11 @@ class Remedy:
 
 @dataclasses.dataclass(frozen=True)
 class L2Init(Remedy):
-    """Pulls the weights towards their first values (Kumar, Marklund and Van Roy, 2023)."""
+    """`l2-init`: pulls the weights towards their first values (Kumar, Marklund and Van Roy, 2023).
+
+    Args:
+        strength: The loss gains this times the squared distance from the first weights.
+    """
 
     strength: float = 1e-4
 
@@ -50,7 +54,11 @@ class L2Init(Remedy):
 
 @dataclasses.dataclass(frozen=True)
 class ShrinkAndPerturb(Remedy):
-    """Moves the weights a `share` of the way to a new draw of first weights (Ash and Adams, NeurIPS 2020)."""
+    """`shrink-and-perturb`: moves the weights towards a new draw of first weights (Ash and Adams, 2020).
+
+    Args:
+        share: How much of the way they move at each update.
+    """
 
     share: float = 1e-3
 
@@ -64,7 +72,15 @@ class ShrinkAndPerturb(Remedy):
 
 @dataclasses.dataclass(frozen=True)
 class ReDo(Remedy):
-    """Every `period` updates, resets the dormant units (Sokar et al., ICML 2023)."""
+    """`redo`: resets the dormant units from time to time (Sokar et al., ICML 2023).
+
+    A reset redraws a unit's incoming weights, and zeroes its bias, its outgoing weights, and the optimiser's
+    moments or traces for all of those.
+
+    Args:
+        threshold: A unit is dormant if its mean absolute output is at most this share of its layer's.
+        period: The number of updates between resets.
+    """
 
     resets_units = True
     threshold: float = 0.1
@@ -86,7 +102,14 @@ class ReDo(Remedy):
 
 @dataclasses.dataclass(frozen=True)
 class ContinualBackprop(Remedy):
-    """Resets the least useful of the mature units, at a `rate` for each (Dohare et al., Nature 2024)."""
+    """`continual-backprop`: resets the least useful units, as `ReDo` resets one (Dohare et al., Nature 2024).
+
+    Args:
+        rate: The number of resets in an update, for each mature unit.
+        maturity: The number of updates after which a unit is mature, and may be reset.
+        decay: That of the running mean of a unit's utility, which is the size of its output times that of
+            its outgoing weights.
+    """
 
     resets_units = True
     rate: float = 1e-4

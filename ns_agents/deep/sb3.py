@@ -27,14 +27,32 @@ CHECK_EVERY = 500  # steps between looks at the weights
 
 
 class SB3Agent:
-    """An SB3 algorithm class as an agent, with its model in `.model`.
+    """A Stable-Baselines3 algorithm as an agent. `run` trains it through the algorithm's own `learn`.
+
+    A subclass holds our settings in `tunable` and `defaults`, and those for other kinds of task in
+    `by_setting`. The tuned `gamma` holds only on a task that never ends. It is 1 with `episode_length`,
+    and the model's discount on a single episode. On other tasks that terminate it is that discount if it is
+    below 1, and otherwise 0.99, as on a task with no model.
+
+    The agent has its own states of Python's, NumPy's and torch's generators, so on the CPU a run depends
+    only on its seeds. The last rollout of a run is played and scored, but not trained on. Weights that are
+    not finite fail the run with a `FloatingPointError`. `policy()` needs `Discrete` observations and actions,
+    and is refused by a recurrent algorithm or one that gives no action probabilities. Use `predict` there.
 
     Args:
-        preset: None for the settings in `tunable` and `defaults`, or "sb3" for the library's own.
-        horizon: Needed only on an environment that states none.
-        folder: Where TensorBoard logs go, unless `tensorboard_log` says otherwise.
-        observe_stage: With `episode_length`, show the network how far the episode has come.
-        options: The algorithm's own keywords.
+        algorithm: The algorithm's class. `make` passes it when it is given one in place of a name.
+        preset: None for our settings, or "sb3" for the library's own.
+        horizon: The number of steps in a run. It is needed only on an environment that states none.
+        folder: Where TensorBoard logs go, unless `tensorboard_log` says otherwise. Each run writes a new
+            folder there, such as `PPO_Queue-Piecewise_seed0_1`. Beside SB3's own series it logs
+            `run/regret` and `run/earned` about 100 times.
+        observe_stage: With `episode_length`, whether to show the network the share of the episode that has
+            passed. It is never added to an image or a `Dict`.
+        **options: The algorithm's own keywords, which override ours. `policy` is by default its `Mlp` one,
+            or its `MultiInput` one for `Dict` observations, and `device` is the CPU.
+
+    Attributes:
+        model: The Stable-Baselines3 model.
     """
 
     told: ClassVar[Told] = "nothing"

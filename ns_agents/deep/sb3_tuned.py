@@ -40,7 +40,11 @@ STEADY_DQN = {
 
 
 class PPOAgent(SB3Agent):
-    """SB3's PPO, with short rollouts and advantages that are not normalised."""
+    """SB3's PPO, with short rollouts and advantages that are not normalised.
+
+    It takes the parameters of `SB3Agent`. Its settings come from about 400 runs of a compiled copy of the
+    update rule. Linear-quadratic tasks have their own, and a task with no model keeps SB3's.
+    """
 
     tunable = {
         "learning_rate": Tunable(0.0016, 0.0001, 0.02),
@@ -59,7 +63,11 @@ class PPOAgent(SB3Agent):
 
 
 class A2CAgent(SB3Agent):
-    """SB3's A2C. With Adam it is PPO with one epoch, and was tuned as that."""
+    """SB3's A2C, with longer rollouts and Adam.
+
+    It takes the parameters of `SB3Agent`. With Adam it is PPO with one epoch, and its settings are the best
+    of three trials as that. A task with no model keeps SB3's settings.
+    """
 
     algorithm_name = "A2C"
     tunable = {
@@ -81,7 +89,12 @@ class A2CAgent(SB3Agent):
 
 
 class DQNAgent(SB3Agent):
-    """SB3's DQN, with a short memory."""
+    """SB3's DQN, with a short memory and a target network that is refreshed often.
+
+    It takes the parameters of `SB3Agent`. Its settings come from about 400 runs of a compiled copy of the
+    update rule. A task that terminates or has no model gets a longer memory and a slower target, without
+    which DQN can play CartPole worse than random play does.
+    """
 
     algorithm_name = "DQN"
     tunable = {
@@ -96,7 +109,10 @@ class DQNAgent(SB3Agent):
 
 
 class SACAgent(SB3Agent):
-    """SB3's SAC, with a short memory and small networks."""
+    """SB3's SAC, with a short memory and small networks.
+
+    It needs `Box` actions, and takes the parameters of `SB3Agent`.
+    """
 
     algorithm_name = "SAC"
     tunable = {

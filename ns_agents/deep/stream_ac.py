@@ -73,12 +73,19 @@ def gaussian(outputs: Any, step: Step) -> tuple[Any, Any]:
 
 
 class StreamAC(StreamingAgent):
-    """Stream AC, for `Discrete` actions or a bounded `Box`.
+    """Stream AC(lambda), for `Discrete` actions or a bounded `Box`.
 
-    kappa, actor_kappa: Larger ones shorten the critic's steps and the actor's.
-    ent_coef: The weight of the policy's entropy.
-    deviation, learn_deviation: The noise on continuous actions, unless the actor is to learn it.
-    pull_back: While a mean is out of bounds, the actor only moves it back.
+    It takes the parameters of `StreamingAgent`, whose `kappa` is the critic's, and the settings below. The
+    defaults for discrete actions are rounded from the best region of a search over 30 settings, on a faster
+    copy of the rule. Linear-quadratic tasks have their own. Those for other continuous actions were chosen
+    on such tasks without a search. Under `preset="paper"` the layers have 128 units.
+
+    Keyword Args:
+        actor_kappa (float): A larger one shortens the actor's steps.
+        ent_coef (float): The weight of the policy's entropy.
+        deviation (float): The noise on continuous actions, in units that put the bounds at ±1.
+        learn_deviation (bool): Whether the actor learns that noise instead, as in the paper.
+        pull_back (bool): Whether, while a mean action is out of bounds, the actor only moves it back.
     """
 
     tunable = {

@@ -30,13 +30,18 @@ def update(plan: Plan, nets: tuple[Learning], step: Step) -> tuple[tuple[Learnin
 
 
 class StreamQ(StreamingAgent):
-    """Epsilon-greedy Stream Q, for `Discrete` actions.
+    """Epsilon-greedy Stream Q(lambda), for `Discrete` actions.
 
-    kappa: A larger one shortens the steps.
-    epsilon, exploration_fraction: The chance of a random action falls from 1 to `epsilon` over that share
-        of the horizon.
-    longest_hold: A random action is held for k steps or more with chance 1 / k, up to this many. That
-        reaches states that single random steps do not (Dabney, Ostrovski and Barreto, ICLR 2021).
+    It takes the parameters of `StreamingAgent`, and the settings below. The defaults are rounded from the
+    best region of a search over 59 settings, on a faster copy of the rule.
+
+    Keyword Args:
+        epsilon (float): The chance of a random action.
+        exploration_fraction (float): The share of the horizon over which that chance falls from 1 to
+            `epsilon`.
+        longest_hold (int): A random action is held for k steps or more with chance 1 / k, up to this many.
+            That reaches states that single random steps do not (Dabney, Ostrovski and Barreto, ICLR 2021).
+            `policy()` and `predict` leave the holds out.
     """
 
     tunable = {

@@ -158,11 +158,17 @@ class RewardScale:
 
 
 class StreamingAgent(JaxAgent):
-    """The base of the streaming agents. Beside those of `JaxAgent`, it has these settings:
+    """The base of the streaming agents. They take the parameters of `JaxAgent`, and the settings below.
 
-    trace_decay: lambda.
-    learning_rate: The longest step. The bound set by `kappa` is nearly always shorter.
-    standardise, scale_rewards: Whether to scale observations and rewards by their running statistics.
+    The default network has two layers of 32 units, and `preset="paper"` gives the published constants.
+
+    Keyword Args:
+        gamma (float): The discount.
+        trace_decay (float): Lambda, by which the trace decays in addition to the discount.
+        kappa (float): Sets the pace of learning. A larger one shortens the steps.
+        learning_rate (float): The longest step. The bound that `kappa` sets is nearly always shorter.
+        standardise (bool): Whether to standardise observations by their running mean and variance.
+        scale_rewards (bool): Whether to divide rewards by the running deviation of their discounted sum.
     """
 
     has_paper_preset = True

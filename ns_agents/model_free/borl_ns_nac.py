@@ -71,13 +71,24 @@ def start_epoch(memory: BorlNacMemory) -> None:
 
 
 class BORLNSNAC(NacBase):
-    """NS-NAC whose budget is guessed by a bandit. With horizon T:
+    """NS-NAC with a budget that an EXP3.P bandit guesses anew in each epoch.
 
-    budgets: The guesses: four from 1 to sqrt(T); under the preset, T^(j / J) for j = 0 ... J = floor(ln T).
-    epoch_length: T^(2/3), times `epoch_scale`.
-    fresh: Whether each epoch starts NS-NAC anew, as under the preset. By default it only changes the
-        step sizes and the rate of restarts.
-    radius: As in `NSNAC`.
+    Below, T is the horizon. Every constant of `preset="paper"` is unverified against the paper. Under that
+    preset the bandit's feedback is the epoch's mean reward, and by default it is standardised too.
+
+    Args:
+        budgets: The guesses. By default there are four, from 1 to sqrt(T) and evenly spaced in logarithm,
+            since a larger guess restarts too often to learn much. Under the preset they are T^(j / J), for
+            j from 0 to J = floor(ln T).
+        epoch_length: The steps in an epoch: `epoch_scale` T^(2/3).
+        fresh: Whether each epoch starts NS-NAC anew, as under the preset. By default an epoch changes only
+            the step sizes and the rate of restarts.
+        radius: As in `NSNAC`.
+        **common: The parameters of `Agent`, the constants of `NSNAC`, `epoch_scale`, and those below.
+
+    Keyword Args:
+        tuner_rate (float): Multiplies the bandit's learning rate.
+        tuner_exploration (float): Multiplies the bandit's exploration.
     """
 
     kernels = compile_agent(act, observe)

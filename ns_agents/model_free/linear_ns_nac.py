@@ -123,13 +123,20 @@ def _estimate(memory: LinearNacMemory, state: int, action: int) -> float:
 
 
 class LinearNSNAC(NSNAC):
-    """NS-NAC on state features. It takes the parameters of `NSNAC`, and:
+    """NS-NAC with an actor and a critic that are linear in features of the state.
 
-    features: An (S, d) array, dense or scipy sparse. By default the model's, or else one-hot.
-    compatible: Whether the critic uses the gradient of log pi as its features; true under the preset.
-    sharing: From 0 to 1. It is 0 by default for one-hot features and for the compatible form.
+    A step costs O(A) for each feature that is not zero. The default `critic_lr` is that of `NSNAC`, divided
+    by the largest squared norm of a state's features.
 
-    The default `critic_lr` is also divided by the largest squared norm of a state's features.
+    Args:
+        features: An (S, d) array, dense or SciPy sparse. By default the model's `features`, or else one-hot
+            ones, with which the default agent plays exactly as `NSNAC` does.
+        compatible: Whether the critic's features are the gradient of the log policy. It is true only under
+            `preset="paper"`, and is unverified: the authors' slides only mention a linear version.
+        sharing: The share of a critic's update, from 0 to 1, that the other actions also get. It is ours.
+            The default, 0.7, was the best of 0, 0.5, 0.7 and 0.85 on the tuning tasks. With one-hot or
+            compatible features the default is 0.
+        **common: The parameters and the constants of `NSNAC`.
     """
 
     kernels = compile_agent(act, observe)

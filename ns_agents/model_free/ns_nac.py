@@ -213,12 +213,25 @@ class NacBase(CompiledAgent):
 
 
 class NSNAC(NacBase):
-    """Tabular NS-NAC. With budget B and horizon T, the defaults are these formulas times `tunable`:
+    """A tabular natural actor-critic that restarts.
 
-    critic_lr, gain_lr: (B / T)^(1/3).
-    actor_lr: (B / T)^(1/2), over the width of the reward range.
-    restarts: The number of segments, B^(5/6) T^(1/6).
-    radius: Of the Euclidean ball that holds the whole Q table; infinite unless given.
+    Below, T is the horizon and B is the total variation budget, or 1 if that is less. Each default is the
+    paper's formula times a constant in `tunable`, and `preset="paper"` sets those constants to 1.
+
+    Rewards are not rescaled, so `q` and `gain` are in their units. The gain starts at the bottom of the
+    reward range, or at 0 under the preset or with an explicit `actor_lr`. The agent does not restart at the
+    horizon, so what it learnt can be inspected after a run.
+
+    Args:
+        critic_lr: The critic's step: `critic_scale` (B / T)^(1/3), and at most 1.
+        actor_lr: The actor's step: `actor_scale` (B / T)^(1/2), at most 1, divided by the width of the
+            reward range.
+        gain_lr: The step of the average reward: `gain_scale` (B / T)^(1/3), and at most 1.
+        restarts: The number N of segments: `restart_scale` B^(5/6) T^(1/6). Segment i starts once
+            ceil(i T / N) steps have been played.
+        radius: The radius of the Euclidean ball onto which the whole Q table is projected; infinite unless
+            given. That the paper projects the whole table is unverified.
+        **common: The parameters of `Agent`, and the constants named above.
     """
 
     told = "budget"

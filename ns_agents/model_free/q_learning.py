@@ -59,9 +59,18 @@ def observe(
 class QLearning(CompiledAgent):
     """Epsilon-greedy differential Q-learning with a constant step.
 
-    step_size, gain_ratio, epsilon: Tuned constants, each at most 1.
-    first_gain: Where the gain starts: the top of the reward range if that is known, or else 0.
-        A high start lowers the value of every action tried, so that the others are tried too.
+    Ties are broken at random. In the episodic setting the gain is only a baseline, and follows the mean
+    reward. There is no preset.
+
+    Args:
+        first_gain: Where the gain starts: the top of the reward range if that is known, or else 0.
+            A high start lowers the value of every action tried, so that the others are tried too.
+        **common: The parameters of `Agent`, and the tuned constants below, each of which is at most 1.
+
+    Keyword Args:
+        step_size (float): The step of the action values.
+        gain_ratio (float): The step of the gain, as a share of `step_size`.
+        epsilon (float): The chance of a random action.
     """
 
     kernels = compile_agent(act, observe)

@@ -90,14 +90,24 @@ def start_epoch(memory: RestartQMemory) -> None:
 
 
 class RestartQUCB(CompiledAgent):
-    """Optimistic Q-learning in stages, restarted each epoch. The defaults are formulas times `tunable`:
+    """Optimistic episodic Q-learning that restarts.
 
-    restarts: The number of epochs, (SA)^(-1/3) (D / H)^(2/3) T^(1/3) for horizon T and variation D.
-        The paper's D sums over an episode's H steps, so the preset takes H times the budget B. The
-        default was tuned with D = B.
-    bonus: The bonus for one visit, (H + 1) sqrt(ln(2 / delta)).
-    delta: The confidence level, 1 / T.
-    piece_length: H where the environment has no `episode_length`; rounded.
+    Below, T is the horizon and H is the length of an episode. Each default is the paper's formula times a
+    constant in `tunable`, and `preset="paper"` sets those constants to 1. In the episodic setting an epoch
+    also counts the steps that a termination skips. The agent does not restart at the horizon.
+
+    Args:
+        restarts: The number of epochs: `restart_scale` (SA)^(-1/3) (D / H)^(2/3) T^(1/3). By default the
+            variation D is the total budget. The preset takes H times that, because the paper's Lemma 1
+            needs a sum over an episode's steps too. We inferred that definition, so it is unverified.
+        bonus: The bonus for one visit: `bonus_scale` (H + 1) sqrt(ln(2 / delta)), which is unverified.
+            After a stage of n visits it is divided by sqrt(n).
+        delta: The confidence level. The default is 1 / T, as in the paper's Remark 2.
+        **common: The parameters of `Agent`, and the constants named above and below.
+
+    Keyword Args:
+        piece_length (float): Rounded, it is H on a task that has no `episode_length`. Its value under the
+            preset is our choice.
     """
 
     told = "budget"

@@ -146,10 +146,17 @@ def _select(search: Search, j: Any, state: Any) -> int:
 class MCTS(ModelAgent):
     """Monte Carlo tree search by UCT, afresh at every step, as if the model stayed as it is now.
 
+    It keeps time, and refuses another model, as a `Planner` does. There is no preset.
+
     Args:
-        simulations: For each decision: by default 100, and at least one for each action.
-        depth: The steps in a simulation: by default 50, or 10 on a continuing task, which is undiscounted.
-        exploration: A tuned constant, in units of the spread of the returns.
+        simulations: How many to run for each decision, at least one for each action. The default is 100, as
+            in NS-Gym's example.
+        depth: The steps in a simulation. The default is 50, as in NS-Gym's example, or 10 on a continuing
+            task, which is undiscounted.
+        **common: The parameters of `Agent`, and the tuned constant below.
+
+    Keyword Args:
+        exploration (float): The weight of the bonus, in units of the range of the returns in this search.
     """
 
     told = "snapshot"
@@ -227,9 +234,15 @@ class MCTS(ModelAgent):
 
 
 class PAMCTS(MCTS):
-    """Policy-augmented MCTS: plays the best of alpha Q_0 + (1 - alpha) Q_UCT, each rescaled to [0, 1].
+    """Policy-augmented MCTS, which also heeds the first snapshot. It takes the parameters of `MCTS`, and `alpha`.
 
-    Q_0 is exact for the snapshot at t = 0. alpha is a tuned constant: 1 gives that stale policy, and 0 UCT.
+    It plays the best of alpha Q_0 + (1 - alpha) Q, each first rescaled to [0, 1] over the actions. Q is the
+    search's mean return, and Q_0 is the exact optimal value for the snapshot at t = 0.
+
+    Keyword Args:
+        alpha (float): From 0, which is `mcts`, to 1, which never leaves the first snapshot's optimal policy.
+            The tuned value is high because a hole stretches the range of Q_0, and a lower weight lets the
+            search's noise decide among the safe moves. NS-Gym has no default, and its example uses 0.75.
     """
 
     tunable = MCTS.tunable | {"alpha": Tunable(0.97, 0, 1, log=False)}

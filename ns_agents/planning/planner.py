@@ -20,14 +20,48 @@ BIAS_ERROR = 1e-7  # more than a solved bias can miss its fixed point by, for ea
 
 
 class Planner(ModelAgent):
-    """Replans at every step, `depth` steps ahead.
+    """The base of `rats`, `dp-snapshot` and `dp-nsmdp`, which search afresh at every step.
+
+    **The clock.** `act(state, t)` takes the environment's `info["t"]`. Without it, the agent counts the steps
+    that it observes, and follows the environment's rules for unseeded resets. `policy()` is for that clock
+    too, so after a whole run it is the policy of step 0.
+
+    **The model.** The agent plans in the model of the environment that it was made from. `run` and
+    `return_distribution` refuse it on a model that differs in its sizes, or in P or r at any of eight
+    evenly spaced times.
+
+    **Ties.** Actions within a relative 1e-12 of the best are equal, and the lowest is played. With the
+    optimal leaf on a task that ends, the oracle's action wins a tie.
+
+    | Task | Discount | The optimal leaf is the snapshot's |
+    |---|---|---|
+    | One that ends | `mdp.discount` | Value for the steps left to the horizon |
+    | Continuing | 1 | Optimal bias |
+    | Episodic | 1 | Value for the steps left in the episode |
+
+    **The end of time.** Every search stops at the end of an episode of fixed length. That of `dp-nsmdp` also
+    stops at the horizon. On a task that ends, so does one with the optimal leaf and no drift to fear.
+
+    **Cost.** The search is backward induction over the (state, depth) pairs within reach of the root, and
+    values are reused while the snapshot is unchanged. On a sparse model only the cost of the leaves grows
+    with the number of states. On a continuing task the search stops at depth 1 if an action leads by more
+    than an adversary could take from it; `action_values` always searches in full. On a task that ends, the
+    optimal leaf solves each new snapshot by backward induction. With a discount near 1, a model that ends
+    very slowly or has a fixed period can need a sweep for every step left. The zero leaf solves nothing.
 
     Args:
-        backup: "consistent" counts each reward once. "published", the default under `preset="paper"`,
-            is the recursion behind the paper's table, which counts a terminal reward twice.
-        leaf: What a state is worth at full depth: "optimal" (its best value in the snapshot), "rollout"
-            (the mean return of random play in it) or "zero", the preset's default on a task that ends.
-        rollout_steps: The length of a roll-out.
+        depth: The steps of lookahead, up to 1,000.
+        backup: "consistent", the default, counts each reward once. "published", the default under
+            `preset="paper"`, is the recursion behind the paper's table. It keeps the mean reward out of the
+            adversary's reach, and above the leaves it pays again the reward for entering a terminal state.
+        leaf: What a state is worth at full depth. "optimal", the default, is in the table above. "zero" is
+            the preset's default on a task that ends. "rollout" is the paper's second heuristic: the exact
+            mean return of random play in the snapshot, less `depth` (L_p + L_r) / (1 - discount), or less
+            `depth` (L_p + L_r) for each step if the discount is 1. On the bridge that penalty dwarfs the
+            rewards, and RATS ends the episode in a hole to escape it.
+        rollout_steps: The length of a roll-out, up to 10,000. Each step is a sweep of the whole model, for
+            each new snapshot.
+        **common: The parameters of `Agent`.
     """
 
     kind = "planner"

@@ -125,13 +125,20 @@ def _paid_again(tree: Tree, j: Any) -> float:
 
 
 class RATS(Planner):
-    """Risk-Averse Tree Search: plans against the worst drift from the snapshot that is Lipschitz.
+    """Risk-Averse Tree Search, which plans against the worst Lipschitz drift from the snapshot.
+
+    If the adversary moves mass to a successor for which the row states no reward, it pays the row's mean.
+    In the episodic setting a search never meets a change, so both constants are 0 by default.
 
     Args:
-        lipschitz_p, lipschitz_r: The most that a row of P (in W1) and a reward can change in a step.
-            By default the model's; 0 in the episodic setting, where a search never meets a change.
-        adversary: "exact" solves the transport problem. "closed-form", the default under
+        lipschitz_p: L_p, the most that a row of P can change in a step, in the 1-Wasserstein distance. By
+            default it is the model's, from `mdp.lipschitz_constants()`.
+        lipschitz_r: L_r, the most that a reward can change in a step. By default it is the model's, or 0 on a
+            mixture or snapshot model whose r(s, a, s') never changes. There the mean reward moves only with
+            P, which the adversary covers.
+        adversary: "exact", the default, solves the transport problem. "closed-form", the default under
             `preset="paper"`, is the paper's Property 3, which can overestimate the worst case.
+        **planner: The parameters of `Planner`.
     """
 
     told = "snapshot"
@@ -162,14 +169,14 @@ class RATS(Planner):
 
 
 class DPSnapshot(Planner):
-    """Plans as if the model stayed as it is now."""
+    """Plans as if the model stayed as it is now. It takes the parameters of `Planner`."""
 
     told = "snapshot"
     kernels = RATS.kernels
 
 
 class DPNSMDP(Planner):
-    """Plans in the true future models, and knows when time runs out."""
+    """Plans in the true future models. It takes the parameters of `Planner`."""
 
     told = "future"
     kernels = RATS.kernels

@@ -22,7 +22,12 @@ MAX_BRANCHES = 5 * 10**6
 
 @dataclasses.dataclass(frozen=True)
 class ReturnDistribution:
-    """The possible returns, rising, and the probability of each."""
+    """The law of an episode's discounted return.
+
+    Attributes:
+        values: The possible returns, in rising order.
+        probabilities: The probability of each.
+    """
 
     values: np.ndarray
     probabilities: np.ndarray
@@ -50,7 +55,19 @@ def pooled(laws: Sequence[ReturnDistribution]) -> ReturnDistribution:
 
 
 def return_distribution(agent: Any, env: gym.Env, t: int = 0) -> ReturnDistribution:
-    """The law of the discounted return of the episode that starts at time `t`. The agent is not changed."""
+    """The exact law of the discounted return of one episode. The agent is not changed.
+
+    Returns that agree to 12 digits are merged, and the episode is followed until its chance of going on is
+    below 1e-30. One with over 5 million distinct outcomes at one step is refused.
+
+    Args:
+        agent: A deterministic agent that is given the model: `oracle`, `rats`, `dp-snapshot` or `dp-nsmdp`.
+        env: The environment that it was made from. Its task must end, or have an `episode_length`.
+        t: The time at which the episode starts.
+
+    Returns:
+        The law, with its `mean`, `quantile(level)` and `cvar(level)`.
+    """
     mdp = tabular_model_of(env)
     if mdp is None or mdp.setting == "continuing":
         raise ValueError(

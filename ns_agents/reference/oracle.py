@@ -27,10 +27,14 @@ def act(memory: OracleMemory, state: int, t: int) -> int:
 
 
 class Oracle(ModelAgent):
-    """Plays as if the model stayed as it is now.
+    """Plays the policy that would be optimal if the model stayed as it is now.
 
     It maximises the gain on a continuing task, the sum of the episode's remaining rewards in the episodic
-    setting, and the discounted return up to the horizon on a task that ends.
+    setting, and the discounted return up to the horizon on a task that ends. If that discount is 1, it does
+    not put off a goal that it can reach now.
+
+    It keeps time, and refuses another model, as a `Planner` does. Solved policies are kept on the model, up
+    to 64 MB, so further runs on the same environment need not solve them again.
     """
 
     told = "snapshot"

@@ -111,10 +111,35 @@ def _fill_policy(memory: TrackerMemory, out: np.ndarray) -> None:
 
 
 class Tracker(CompiledAgent):
-    """Tracks a changing model with learned filters and plans on it optimistically. It is deterministic.
+    """Follows a changing model with learned filters, and plans in it optimistically.
+
+    It is deterministic, and has no preset. It measures time in ages: an age is about how long the task takes
+    to become unrelated to what it was.
+
+    It plans with a discount of 0.999, or 1 - 1 / H with episodes of H steps, and of at most 0.99 once the
+    task has terminated. It keeps about a million outcomes (state, action, next state) at some 400 bytes
+    each, and at least 32 for each state and action. Past that, a new outcome replaces its pair's rarest.
 
     Args:
-        without: Names from `PARTS` to switch off, for an ablation.
+        without: A part to switch off for an ablation, or a list of them: "pace", "regimes", "shared",
+            "offsets", "volatility", "calibration", "surprise", "tilts", "lean", "trust", "frontier" or
+            "curiosity". These are values of `without`, and not parameters of their own.
+        **common: The parameters of `Agent`, and the tuned constants below.
+
+    Keyword Args:
+        ages (float): How many ages the horizon lasts at the slowest time scale. Each further scale is four
+            times as fast, up to a hundredth of an age in a step.
+        jump (float): The ages that an alarm adds to the clock.
+        level_optimism (float): The bonus for doubt about a pair's own reward, in standard deviations.
+        shared_optimism (float): The same for the part of the reward that all pairs share.
+        transition_optimism (float): The same for the value of the next state.
+        novelty (float): The most visits that the outcomes not yet seen from a pair count for.
+        level_prior (float): How far a pair's own reward is first expected to move in an age, as a share of
+            the rewards' variance between pairs.
+        shared_prior (float): The same for each shared weight.
+        transition_forgetting (float): The rate, for each age, at which a pair's counts decay.
+        move_forgetting (float): The same for the counts of each move (next state less state) in all pairs.
+        move_prior (float): The imagined count that pulls the tilt of each move towards 1.
     """
 
     scales_rewards = True
