@@ -15,6 +15,8 @@ from ns_envs.scoring import Chunk, Scorer
 class Run:
     """What `run` returns. The first five arrays have an entry for each recorded step, the last included.
 
+    A recorded step takes about 48 bytes, and a record of over 4 GB is refused: thin it with `record_every`.
+
     Attributes:
         times: The clock at each recorded step, from 0.
         states: The state in which it began. With no model it is the observation, and a tuple or a dict

@@ -160,7 +160,8 @@ class RewardScale:
 class StreamingAgent(JaxAgent):
     """The base of the streaming agents. They take the parameters of `JaxAgent`, and the settings below.
 
-    The default network has two layers of 32 units, and `preset="paper"` gives the published constants.
+    The default network has two layers of 32 units, and `preset="paper"` gives the published constants. A
+    remedy that resets units judges them on the last 64 observations.
 
     Keyword Args:
         gamma (float): The discount.

@@ -234,10 +234,10 @@ class MCTS(ModelAgent):
 
 
 class PAMCTS(MCTS):
-    """Policy-augmented MCTS, which also heeds the first snapshot. It takes the parameters of `MCTS`, and `alpha`.
+    """Policy-augmented MCTS, which also heeds the first snapshot's optimal values.
 
     It plays the best of alpha Q_0 + (1 - alpha) Q, each first rescaled to [0, 1] over the actions. Q is the
-    search's mean return, and Q_0 is the exact optimal value for the snapshot at t = 0.
+    search's mean return, and Q_0 is exact for the snapshot at t = 0. It takes the parameters of `MCTS`.
 
     Keyword Args:
         alpha (float): From 0, which is `mcts`, to 1, which never leaves the first snapshot's optimal policy.
