@@ -35,7 +35,7 @@ def queue(parameters: Parameters, buffer: int = DEFAULT_BUFFER, service_levels: 
     6 transition entries for each state and action.
 
     Args:
-        buffer: The most jobs that the queue holds. There are `buffer + 1` states.
+        buffer: The most jobs that the queue holds; 9 by default. There are `buffer + 1` states.
         service_levels: The number of levels of effort. There are twice as many actions.
     """
     buffer = checks.integer("buffer", buffer, 1)

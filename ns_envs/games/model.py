@@ -99,7 +99,8 @@ class MarkovGame(SourcedModel):
         Args:
             opponent: One of the above.
             period: The opponent learns from every step, but renews the policy that it plays only once in
-                this many. Against an agent whose period is under 16, learners leave the compiled loop.
+                this many; 100 by default. Against an agent whose period is under 16, learners leave the
+                compiled loop.
             opponent_params: A dict of parameters for an opponent that `ns_agents.make` builds.
         """
         other = copy.copy(self)

@@ -73,7 +73,7 @@ class PerformativeMDP(SourcedModel):
             times: The first step of each stretch.
             horizon: The number of steps.
             impact: An (S, A) array of numbers from 0 to 1.
-            response_rate: The share of the way to a step's impact that the exposure moves.
+            response_rate: The share of the way to a step's impact that the exposure moves; 0.001 by default.
             **options: `start`, `reward_noise`, `coordinates`, `features`, `family`, `layout` and `note`, as
                 for `NonStationaryMDP`.
         """
