@@ -47,7 +47,7 @@ def observe(
 
 
 class LagrangianQ(QLearning):
-    """`lagrangian-q`: Q-learning that pays a learnt price for the cost.
+    """Q-learning that pays a learnt price for the cost.
 
     The scheme is credited to Borkar (2005; unverified). The price moves as OmniSafe's does, but at every
     step. It also takes the parameters of `QLearning`, for which tuning found nothing better than their own

@@ -130,7 +130,7 @@ def _blank_estimate(n_states: int, n_actions: int) -> Tables:
 
 
 class SWOptCMDP(CompiledAgent):
-    """`sw-opt-cmdp`: plans under the cost limit in an optimistic model of the recent past.
+    """Plans under the cost limit in an optimistic model of the recent past.
 
     It is our windowed, continuing form of OptCMDP (Efroni, Mannor and Pirotta, 2020; unverified). It plays at
     random while no policy keeps the limit in its model. It slows sharply as states are added.

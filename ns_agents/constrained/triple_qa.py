@@ -95,7 +95,7 @@ def _start_frame(memory: TripleMemory) -> None:
 
 
 class TripleQA(CompiledAgent):
-    """`triple-qa`: optimistic Q-learning in frames, with a virtual queue of the shortfall in thrift.
+    """Optimistic Q-learning in frames, with a virtual queue of the shortfall in thrift.
 
     This is Triple-QA (Wei, Liu and Ying, 2022). Thrift is 1 less the cost, and every table starts afresh in
     each frame. With the published bonus it plays like `random`, so there is no `preset="paper"`.

@@ -51,7 +51,7 @@ class RandomControl(RandomAgent):
 
 
 class Idle(ControlAgent):
-    """`idle`: always plays u = 0. A learner that loses more has done harm."""
+    """Always plays u = 0. A learner that loses more has done harm."""
 
     kind = "reference"
     deterministic = True

@@ -94,7 +94,7 @@ _play = compile_player(observe)
 
 
 class RLS(LinearController):
-    """`rls`: recursive least squares with certainty-equivalent control, told the costs Q_t and R_t.
+    """Recursive least squares with certainty-equivalent control, told the costs Q_t and R_t.
 
     It recognises a rescue by its reward, so it refuses wrappers that change rewards or observations. Its
     defaults come from a small search on the built-in plants; on one with 20 states it did worse than `idle`.

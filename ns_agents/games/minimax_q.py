@@ -60,7 +60,7 @@ def observe(
 
 
 class MinimaxQ(CompiledAgent):
-    """`minimax-q`: learns the value of each pair of actions, and plays to make sure of the most that it can.
+    """Learns the value of each pair of actions, and plays to make sure of the most that it can.
 
     This is Minimax-Q (Littman, 1994; unverified), with our own floor under its step. Rewards are mapped onto
     [-1, 1]. These constants are tuned.

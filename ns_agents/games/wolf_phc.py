@@ -59,7 +59,7 @@ def observe(
 
 
 class WoLFPHC(CompiledAgent):
-    """`wolf-phc`: moves a mixed strategy towards the greedy action, slowly if winning and fast if losing.
+    """Moves a mixed strategy towards the greedy action, slowly if winning and fast if losing.
 
     This is WoLF-PHC (Bowling and Veloso, 2002; unverified). It is winning while its strategy is worth more
     than its average strategy so far. Rewards are mapped onto [-1, 1]. These constants are tuned.

@@ -57,7 +57,7 @@ def _tuned(**defaults: float) -> dict[str, Tunable]:
 
 
 class RepeatedRetraining(CompiledAgent):
-    """`rr`: after each round, retrains on that round's steps as if the world would stay as it was.
+    """After each round, retrains on that round's steps as if the world would stay as it was.
 
     It plays the regularised optimum of the estimated model, as in Rank et al. (2024), whose constants are
     `preset="paper"`. The average-reward form, the estimates, the rounds' length and `epsilon` are ours.
@@ -129,7 +129,7 @@ class RepeatedRetraining(CompiledAgent):
 
 
 class DelayedRetraining(RepeatedRetraining):
-    """`drr`: holds a policy for some rounds, so that the world can settle, and retrains on the last of them.
+    """Holds a policy for some rounds, so that the world can settle, and retrains on the last of them.
 
     It also takes the constants of `RepeatedRetraining`, tuned anew.
 
@@ -141,7 +141,7 @@ class DelayedRetraining(RepeatedRetraining):
 
 
 class MixedRetraining(DelayedRetraining):
-    """`mdrr`: holds a policy for some rounds, and retrains on all of them, with more weight on the later.
+    """Holds a policy for some rounds, and retrains on all of them, with more weight on the later.
 
     It also takes the constants of `DelayedRetraining`, tuned anew.
 

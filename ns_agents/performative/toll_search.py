@@ -56,7 +56,7 @@ def observe(
 
 
 class TollSearch(QLearning):
-    """`toll-search`: Q-learning on the reward less a toll for the impact, with the best of five tolls.
+    """Q-learning on the reward less a toll for the impact, with the best of five tolls.
 
     The method is ours. It tries each toll once, scores it by the true reward over the second half of its
     trial, and keeps the best. It never searches again after a switch. It also takes the parameters of
