@@ -17,15 +17,30 @@ from ns_envs import checks
 class BORL(ModelBasedAgent):
     """Runs a fresh SWUCRL2-CW in each block of H steps, with a window and a widening drawn by EXP3.P.
 
+    The structure is the paper's; all the constants are unverified. With K arms and n blocks, the paper's
+    bandit has `alpha = 0.95 sqrt(ln K / nK)`, `beta = sqrt(ln K / nK)` and
+    `gamma = min(1, 1.05 sqrt(K ln K / n))`, and its feedback is a block's mean reward. At the benchmark's
+    horizons gamma is 1, so the paper preset draws arms uniformly.
+
+    The default departs from that in order to learn. It keeps only the three longest windows and the two
+    smallest widenings. Its feedback is the reward's distance from its recent mean, in units of its recent
+    spread and cut to [-2, 2]. The keywords `reward_radius`, `transition_radius` and `sweeps_per_step` are as
+    in `ucrl2`.
+
     Args:
-        block_length: H; by default `block_scale` * 3 S^(2/3) sqrt(A T).
-        windows: The windows to choose from. The paper has H^(j / m) for j = 0..m, with m = floor(ln H).
-        widenings: Likewise. The paper has S^(1/3) A^(1/4) Phi^(k / m) for k = 0..m, with Phi = 1 / (2 sqrt T)
-            and m = floor(ln(1 / Phi)); `widening_scale` multiplies them.
+        block_length: H; by default `block_scale * 3 S^(2/3) sqrt(A T)`.
+        windows: The windows to choose from. The paper has `H^(j / m)` for j = 0..m, with `m = floor(ln H)`.
+        widenings: The widenings to choose from. The paper has `S^(1/3) A^(1/4) Phi^(k / m)` for k = 0..m,
+            with `Phi = 1 / (2 sqrt T)` and `m = floor(ln(1 / Phi))`; `widening_scale` multiplies those.
         delta: The confidence parameter; by default 1 / T.
 
-    A horizon has too few blocks to try the paper's arms once each, so the default keeps the three longest
-    windows and the two smallest widenings. `arms` lists the (window, widening) pairs; `tuner` is the bandit.
+    Keyword Args:
+        tuner_rate: A tuned factor on alpha.
+        tuner_exploration: A tuned factor on beta and gamma.
+
+    Attributes:
+        arms: The (window, widening) pairs.
+        tuner: The bandit. `tuner.pulls` counts the draws of each arm.
     """
 
     has_paper_preset = True

@@ -19,6 +19,10 @@ FIRST_ROOM = 4
 SPARE_STEPS = 256
 STEP = record(pair=np.int32, outcome=np.uint32, reward=np.float64)
 
+# The inner loops index by unsigned integers, which spare numba a test for a negative index at each access.
+Index = int | np.uintp
+ONE = np.uintp(1)  # adding a plain 1 would make an index signed again
+
 
 class Rows(NamedTuple):
     """Pair i has `mass[j]` on `successor[j]`, for `width[i]` values of j from `first[i]`."""
@@ -102,8 +106,10 @@ def apply_discount(counts: Counts) -> None:
         return
     factor, now.weight = 1 / now.weight, 1.0
     for pair in range(len(rows.total)):
-        total = 0.0
-        for entry in range(rows.first[pair] + rows.width[pair] - 1, rows.first[pair] - 1, -1):
+        total, first = 0.0, np.uintp(rows.first[pair])
+        entry = first + np.uintp(rows.width[pair])
+        while entry > first:  # backwards, because dropping an entry puts the last one in its place
+            entry -= ONE
             rows.mass[entry] *= factor
             if rows.mass[entry] < NEGLIGIBLE:
                 _drop(rows, pair, entry)
@@ -133,7 +139,7 @@ def _add(counts: Counts, pair: int, reward: float, outcome: int, weight: float) 
 
 
 @hot
-def _drop(rows: Rows, pair: int, entry: int) -> None:
+def _drop(rows: Rows, pair: int, entry: Index) -> None:
     rows.width[pair] -= 1
     last = rows.first[pair] + rows.width[pair]
     rows.successor[entry], rows.mass[entry] = rows.successor[last], rows.mass[last]

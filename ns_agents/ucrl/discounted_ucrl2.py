@@ -13,8 +13,10 @@ from ns_agents.ucrl.ucrl2 import ucrl2_phase
 class DiscountedUCRL2(OptimisticAgent):
     """UCRL2 on counts in which a step weighs exp(-age / memory), with epochs of at most `memory` steps.
 
+    It also takes the keywords of `ucrl2`.
+
     Args:
-        memory: By default `memory_scale` * (S A)^(1/3) (T / max(B, 1))^(2/3).
+        memory: By default `memory_scale * (S A)^(1/3) (T / max(B, 1))^(2/3)`, for a budget B.
     """
 
     told = "budget"

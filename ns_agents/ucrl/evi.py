@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ns_agents.ucrl.counts import Rows
-from ns_envs.kernels.jit import hot, kernel, scalars
-from ns_envs.kernels.rng import stream_from, uniform
+from ns_agents.ucrl.counts import ONE, Index, Rows
+from ns_envs.kernels.jit import Record, hot, kernel, scalars
+from ns_envs.kernels.rng import stream_from, uniform, uniform_at
 
 MAX_SWEEPS = 1000
 DAMPING = 0.8  # u moves this share of the way to Tu; the whole way never settles on a periodic model
@@ -51,8 +51,7 @@ def iterate(evi: ValueIteration, rows: Rows, accuracy: float, max_sweeps: int, e
     now, values, backed_up = evi.now[0], evi.values, evi.backed_up
     n_states = len(values) - 1
     n_values = n_states + episodic
-    for pair in range(len(evi.priority)):
-        evi.priority[pair] = uniform(now)
+    _draw_priorities(evi.priority, now)
     if episodic:
         for state in range(n_values):
             values[state] = 0.0
@@ -77,47 +76,70 @@ def iterate(evi: ValueIteration, rows: Rows, accuracy: float, max_sweeps: int, e
 
 
 @hot
+def _draw_priorities(priority: np.ndarray, now: Record) -> None:
+    """Take the stream's next draws, then move it past them: one loop that did both would not vectorise."""
+    stream = now.rng
+    for pair in range(len(priority)):
+        priority[pair] = uniform_at(stream, pair + 1)
+    for _ in range(len(priority)):
+        uniform(now)
+
+
+@hot
 def _sweep(evi: ValueIteration, rows: Rows, n_values: int, actions: np.ndarray) -> None:
     top = -math.inf
     for state in range(n_values):
         top = max(top, evi.values[state])
-    n_actions = len(evi.reward) // len(actions)
+    n_actions = np.uintp(len(evi.reward) // len(actions))
     for state in range(len(actions)):
-        best, chosen = -math.inf, state * n_actions
-        action = int(actions[state])  # the last choice goes first, so that the test below skips more
+        first = np.uintp(state) * n_actions
+        best, highest_priority, chosen = -math.inf, -1.0, first
+        action = np.uintp(actions[state])  # the last choice goes first, so that the test below skips more
         for _ in range(n_actions):
-            pair = state * n_actions + action
-            action = action + 1 if action + 1 < n_actions else 0
+            pair = first + action
+            action = action + ONE if action + ONE < n_actions else np.uintp(0)
             if evi.reward[pair] + top < best:
                 continue
-            future = best_expectation(rows, pair, evi.radius[pair], evi.values, top)
-            value = evi.reward[pair] + future
-            if value > best or (value == best and evi.priority[pair] > evi.priority[chosen]):
-                best, chosen = value, pair
-        evi.backed_up[state], actions[state] = best, chosen - state * n_actions
+            value = evi.reward[pair] + best_expectation(rows, pair, evi.radius[pair], evi.values, top)
+            if value >= best:  # ties are common and their winner is random, so it is found without a branch
+                to_beat = highest_priority if value == best else -1.0
+                chosen = pair if evi.priority[pair] > to_beat else chosen
+                best, highest_priority = value, max(to_beat, evi.priority[pair])
+        evi.backed_up[state], actions[state] = best, chosen - first
 
 
 @hot
-def best_expectation(rows: Rows, pair: int, radius: float, values: np.ndarray, top: float) -> float:
+def best_expectation(rows: Rows, pair: Index, radius: float, values: np.ndarray, top: float) -> float:
     """The largest p . values within L1 distance `radius` of the pair's row; `top` is the largest value.
 
-    The best p moves radius / 2 of the mass from the worst successors to the best state.
+    The best p moves radius / 2 of the mass from the worst successors to the best state. They are found by a
+    selection sort that stops early, since tuned radii move few, and the row is left in that order.
     """
     if radius >= 2 or rows.width[pair] == 0:
         return top
     first, stop = np.uintp(rows.first[pair]), np.uintp(rows.first[pair] + rows.width[pair])
-    shortfall = 0.0
+    shortfall, lowest = 0.0, top
     for entry in range(first, stop):
-        shortfall += rows.mass[entry] * (top - values[rows.successor[entry]])
+        value = values[rows.successor[entry]]
+        shortfall += rows.mass[entry] * (top - value)
+        lowest = min(lowest, value)
     excess = radius / 2 * rows.total[pair]
-    while excess > 0 and stop > first:  # a selection sort, stopped early: tuned radii move few entries
-        stop -= np.uintp(1)
-        worst, lowest = stop, values[rows.successor[stop]]
-        for entry in range(first, stop):
-            if values[rows.successor[entry]] < lowest:
-                worst, lowest = np.uintp(entry), values[rows.successor[entry]]
-        rows.successor[worst], rows.successor[stop] = rows.successor[stop], rows.successor[worst]
-        rows.mass[worst], rows.mass[stop] = rows.mass[stop], rows.mass[worst]
+    while excess > 0 and stop > first:
+        stop -= ONE
+        if values[rows.successor[stop]] != lowest:  # the sweep before has usually left the worst one last
+            lowest = _put_worst_last(rows, first, stop, values)
         shortfall -= min(excess, rows.mass[stop]) * (top - lowest)
         excess -= rows.mass[stop]
     return top - shortfall / rows.total[pair]
+
+
+@hot
+def _put_worst_last(rows: Rows, first: Index, last: Index, values: np.ndarray) -> float:
+    """Swap the entry whose successor has the lowest value into the place `last`, and give that value."""
+    worst, lowest = last, values[rows.successor[last]]
+    for entry in range(first, last):
+        if values[rows.successor[entry]] < lowest:
+            worst, lowest = np.uintp(entry), values[rows.successor[entry]]
+    rows.successor[worst], rows.successor[last] = rows.successor[last], rows.successor[worst]
+    rows.mass[worst], rows.mass[last] = rows.mass[last], rows.mass[worst]
+    return lowest

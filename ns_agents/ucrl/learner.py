@@ -93,11 +93,10 @@ def set_confidence_regions(
 ) -> None:
     """Give a pair its highest plausible reward, and its row's L1 radius. An unvisited one may be anything."""
     counts, evi, visits = learner.counts, learner.evi, learner.counts.rows.total[pair]
-    if visits > 0:
-        evi.reward[pair] = min(1.0, counts.reward_sum[pair] / visits + reward_widening + rad_r)
-        evi.radius[pair] = rad_p
-    else:
-        evi.reward[pair], evi.radius[pair] = 1.0, 2.0
+    # No branch, so that a loop over the pairs vectorises. With no visits the quotient is not used.
+    highest = min(1.0, counts.reward_sum[pair] / visits + reward_widening + rad_r)
+    evi.reward[pair] = highest if visits > 0 else 1.0
+    evi.radius[pair] = rad_p if visits > 0 else 2.0
 
 
 @hot

@@ -71,7 +71,8 @@ def start_epoch(memory: OptimistMemory) -> None:
     apply_discount(learner.counts)
     reward_radius = _at_one_visit(phase.reward, tau)
     transition_radius = _at_one_visit(phase.transition, tau)
-    for pair, visits in enumerate(estimates.total):
+    for pair in range(len(estimates.total)):
+        visits = estimates.total[pair]
         shrink = 1 / math.sqrt(visits) if visits > 0 else 1.0
         rad_p = phase.transition.widening + transition_radius * shrink
         set_confidence_regions(learner, pair, reward_radius * shrink, rad_p, phase.reward.widening)

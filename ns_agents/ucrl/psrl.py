@@ -123,11 +123,22 @@ def _gamma(shape: float, noise: Record) -> float:
 
 
 class PSRL(ModelBasedAgent):
-    """Draws a new model when a pair's visits double, and at least every `epoch_scale` * memory steps.
+    """Plays the best policy of a model drawn from the posterior, anew in each epoch.
+
+    A mean reward is drawn from a normal distribution, and a row of transitions from a Dirichlet one. The
+    prior's share of a row falls on three random states, so that rows stay sparse. The forgetting is ours.
 
     Args:
-        memory: A step weighs exp(-age / memory). By default it is
-            `memory_scale` * (S A)^(1/3) (T / max(B, 1))^(2/3).
+        memory: A step weighs exp(-age / memory). The default has the formula of `discounted-ucrl2`.
+
+    Keyword Args:
+        epoch_scale: An epoch lasts at most this share of `memory`, if planning can be afforded.
+        prior_weight: How many observations the prior is worth.
+        prior_reward: The prior's mean reward, on the scale from 0 to 1.
+        reward_spread: The standard deviation of one observed reward.
+        transition_spread: The Dirichlet parameters are divided by its square. 1 gives the exact posterior,
+            and the tuned value a much narrower one.
+        sweeps_per_step: As in `ucrl2`. A draw counts as 10 sweeps, and waits until 20 can be afforded.
     """
 
     told = "budget"

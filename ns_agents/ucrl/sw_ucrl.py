@@ -14,11 +14,15 @@ from ns_envs import checks
 
 
 class SWUCRL(OptimisticAgent):
-    """UCRL2 on the last W steps, with epochs of at most W steps.
+    """UCRL2 on the last W steps, with epochs of at most W steps (unverified).
+
+    It also takes the keywords of `ucrl2`.
 
     Args:
-        window: W; by default `window_scale` * (16.53 T D S sqrt(A ln(T / delta)) / l)^(2/3).
-        changes: l; by default the fewest changes that could spend the budget.
+        window: W, which is cut to the horizon T and takes 16 bytes a step. By default it is
+            `window_scale * (16.53 T D S sqrt(A ln(T / delta)) / l)^(2/3)`, as Alami, Mahfoud and Moulines
+            (CoLLAs 2023) quote it. Under the paper preset it often reaches T, which gives plain UCRL2.
+        changes: l. Its default follows from the budget, as in `restart-ucrl2`.
         diameter: D. The agent is not told it, so the default is the least possible.
     """
 

@@ -44,7 +44,8 @@ def start_epoch(memory: WindowMemory) -> None:
     estimates, tau, S = learner.counts.rows, learner.now[0].tau, learner.n_states
 
     # 1. Sliding window: the estimates, and each pair's count N, are those of the last W steps.
-    for pair, N in enumerate(estimates.total):
+    for pair in range(len(estimates.total)):
+        N = estimates.total[pair]
         # 2. Confidence radii, 2 sqrt(2 log_term / N+) and 2 sqrt(2 S log_term / N+).
         shrink = 1 / math.sqrt(max(1.0, N))
         rad_r = reward_factor * 2 * math.sqrt(2 * log_term) * shrink
@@ -76,9 +77,16 @@ def observe(
 class SWUCRL2CW(ModelBasedAgent):
     """UCRL2 on the last W steps, with every transition radius widened by eta.
 
+    For a pair with N visits in the window, the paper's radii are `2 sqrt(2 ln(S A T / delta) / N)` for the
+    reward and `2 sqrt(2 S ln(S A T / delta) / N) + eta` for the transitions. An epoch also ends at each
+    multiple of W, and lasts at least one step. The keywords `reward_radius`, `transition_radius` and
+    `sweeps_per_step` are as in `ucrl2`.
+
     Args:
-        window: W; by default `window_scale` * 3 S^(2/3) sqrt(A T / (B_r + B_p + 1)).
-        widening: eta; by default `widening_scale` * sqrt((B_p + 1) W / T).
+        window: W, which is cut to the horizon T and takes 16 bytes a step. By default it is
+            `window_scale * 3 S^(2/3) sqrt(A T / (B_r + B_p + 1))`, for the budgets B_r of the rewards and
+            B_p of the transitions.
+        widening: eta; by default `widening_scale * sqrt((B_p + 1) W / T)`.
         delta: The confidence parameter; by default 1 / T.
     """
 

@@ -15,7 +15,22 @@ LARGEST_CHANGE = 3  # of the budget: 1 in a reward and 2 in a row of P
 
 
 class UCRL2(OptimisticAgent):
-    """The stationary learner: it forgets nothing."""
+    """The stationary learner: it forgets nothing.
+
+    For a pair with N visits at step tau, the paper's radii are `sqrt(7 ln(2 S A tau / delta) / 2N)` for the
+    reward and `sqrt(14 S ln(2 A tau / delta) / N)` for the L1 distance of the transitions.
+
+    Keyword Args:
+        delta: The confidence parameter; by default 0.05.
+        reward_radius: A tuned factor on the reward's radius.
+        transition_radius: A tuned factor on the transitions' radius.
+        sweeps_per_step: The mean number of sweeps of value iteration that a step may cost, of which up to
+            1,000 can be saved. By default it is 100 / (S A), kept within [0.1, 10]; under the paper preset it
+            is 10. In an episodic task, each episode adds as many sweeps as it may have steps.
+
+    Attributes:
+        epochs: How many times it has planned.
+    """
 
     tunable = {
         "reward_radius": Tunable(0.082, 0.0001, 1.0),
@@ -31,11 +46,14 @@ class UCRL2(OptimisticAgent):
 
 
 class RestartUCRL2(OptimisticAgent):
-    """For l - 1 changes, restarts UCRL2 at the steps `phase_scale` * i^3 / l^2, with confidence delta / l^2.
+    """For l - 1 changes, restarts UCRL2 at the steps `ceil(phase_scale * i^3 / l^2)`, with delta / l^2.
+
+    It also takes the keywords of `ucrl2`. In its radii, tau counts from the last restart.
 
     Args:
-        changes: l - 1; by default the fewest changes that could spend the budget.
-        period: Restart at this fixed interval instead, with confidence delta.
+        changes: l - 1. By default it is `ceil(B / 3)`, the fewest changes that could spend the budget B.
+            That rule is ours. Outside the paper preset, B is taken to be at least 1.
+        period: Restart at this fixed interval instead, with delta undivided.
     """
 
     told = "budget"

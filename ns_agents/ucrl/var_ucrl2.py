@@ -15,13 +15,22 @@ from ns_envs.model.sources import time_blocks
 
 
 class VarUCRL2(OptimisticAgent):
-    """Phase i lasts `phase_scale` * i^2 / V^2 steps, for a total variation V. Each runs a fresh UCRL2 whose
-    radii are widened by `widening_scale` times the variation within that phase, which it is told ahead.
+    """Restarts UCRL2 in growing phases, and widens its radii by the variation within each.
+
+    All of this is unverified. Phase i lasts `ceil(phase_scale * i^2 / B^2)` steps for a budget B, which
+    outside the paper preset is taken to be at least 1. The last phase runs on past the horizon.
+
+    At step tau of a phase that began at step t0, let `L = ln(16 S A tau^3 t0^2 / delta)`. A pair with N
+    visits has the radii `V_r + sqrt(8 L / N)` and `V_p + sqrt(8 S L / N)`. V_r and V_p are the variation of
+    the rewards and of the transitions within the phase, times `widening_scale`. The agent is told them in
+    advance, which no deployed agent could be. It also takes the keywords of `ucrl2`.
 
     Args:
-        budget: V, or (V_r, V_p). On an environment without a P(t) it is taken to be spread evenly.
+        budget: B, or (B_r, B_p). On an environment without a model it is taken to be spread evenly.
 
-    `ends` holds the step after each phase, and `local_variation` each phase's (V_r, V_p).
+    Attributes:
+        ends: The step after each phase.
+        local_variation: Each phase's (V_r, V_p), before `widening_scale`.
     """
 
     told = "local variation"

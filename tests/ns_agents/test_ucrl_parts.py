@@ -8,6 +8,7 @@ from scipy.optimize import linprog
 
 from ns_agents.ucrl import counts as estimator
 from ns_agents.ucrl.evi import MAX_SWEEPS, best_expectation, iterate, new_value_iteration
+from ns_envs.kernels.rng import uniform
 
 
 def counts_of(table):
@@ -47,9 +48,10 @@ def test_the_inner_step_equals_a_linear_program(seed, n, radius):
         b_eq=[1],
     )
     counts = counts_of(seen[None])
-    assert best_expectation(counts.rows, 0, radius, values, values.max()) == pytest.approx(
-        -program.fun, abs=1e-6
-    )
+    for earlier in (rng.normal(size=n), values):  # each call leaves the row in its own order
+        best_expectation(counts.rows, 0, radius, earlier, earlier.max())
+        found = best_expectation(counts.rows, 0, radius, values, values.max())
+        assert found == pytest.approx(-program.fun, abs=1e-6)
     assert (dense(counts) == seen).all()
 
 
@@ -70,6 +72,15 @@ def test_it_stops_on_two_absorbing_states():
 def test_equal_actions_are_chosen_evenly():
     chosen = [solved([[1, 0]] * 3, [[0.5] * 3], seed=seed)[0].actions[0, 0] for seed in range(300)]
     assert np.bincount(chosen) == pytest.approx([100] * 3, abs=30)
+
+
+def test_each_plan_breaks_ties_by_the_next_draws_of_its_stream():
+    evi = new_value_iteration(2, 19, 1, 0.0, np.random.default_rng(0))
+    rows, twin = estimator.new_counts(38, 3).rows, evi.now.copy()
+    for _ in range(3):
+        iterate(evi, rows, 1e-9, MAX_SWEEPS, False)
+        draws = np.reshape([uniform(twin[0]) for _ in range(38)], (2, 19))
+        assert evi.actions[0].tolist() == draws.argmax(axis=1).tolist()
 
 
 def test_an_episodic_plan_depends_on_the_steps_to_go():
