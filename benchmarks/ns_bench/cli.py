@@ -140,7 +140,11 @@ def _assignment(text: str) -> tuple[str, str]:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser("ns-bench", description="Benchmark agents by exact dynamic regret.")
+    parser = argparse.ArgumentParser(
+        "ns-bench",
+        description="Benchmark agents by exact dynamic regret.",
+        epilog="The exit code is 1 if runs failed or could not be stored, and 2 for bad input.",
+    )
     parser.add_argument(
         "--version", action="version", version=f"%(prog)s {importlib.metadata.version('ns-envs')}"
     )
@@ -163,13 +167,14 @@ def _parser() -> argparse.ArgumentParser:
             "--envs",
             **many,
             metavar="ID",
-            help="IDs, short IDs (Queue-Drift), labels, groups or wildcards ('*-Drift')",
+            help="short IDs (Queue-Drift), wildcards ('*-Drift'), any Gymnasium ID, or module:ID for your "
+            "own. A label, group, ID or wildcard that matches entries of the experiment picks those",
         )
         add(
             "--horizon",
             type=_value,
             metavar="T",
-            help="steps in a run (default: the experiment's, or 100000)",
+            help="steps in a run, unless a task has its own (default: the experiment's, or 100000)",
         )
         add("--workers", type=int, metavar="N", help="local processes (default: one for each core)")
         add("--scheduler", metavar="ADDRESS", help="run on this Dask scheduler's workers instead")
@@ -182,14 +187,24 @@ def _parser() -> argparse.ArgumentParser:
 
     add = command("run", _run, "Run what is missing of an experiment, and write its report.")
     add_shared(add, "quick")
-    add("--agents", **many, metavar="NAME", help="names, labels, wildcards, or module:Class for your own")
+    add(
+        "--agents",
+        **many,
+        metavar="NAME",
+        help="names, labels, wildcards, or module:Class for your own or a Stable-Baselines3 algorithm",
+    )
     add(
         "--kinds",
         **many,
         metavar="KIND",
         help=f"keep only these kinds of agent: {', '.join(catalogue.KINDS)}",
     )
-    add("--seeds", type=_value, metavar="N", help="run seeds 0 to N-1, or a list such as [3,4]")
+    add(
+        "--seeds",
+        type=_value,
+        metavar="N",
+        help="seeds 0 to N-1, or a list such as '[3,4]' (default: the experiment's, or 10)",
+    )
     add(
         "--out",
         type=Path,
@@ -197,11 +212,20 @@ def _parser() -> argparse.ArgumentParser:
         help="the results folder (default: results, or results-SUITE for a suite other than quick and "
         "standard). Commands on one folder add up to one report",
     )
-    add("--replace", action="store_true", help="leave the runs of earlier commands out of the report")
-    add("--no-report", dest="report", action="store_false", help="write runs.csv only")
+    add(
+        "--replace",
+        action="store_true",
+        help="leave the runs of earlier commands out of the report; they stay stored",
+    )
+    add(
+        "--no-report",
+        dest="report",
+        action="store_false",
+        help="write runs.csv only, and remove a report that no longer matches it",
+    )
 
     add = command("report", _report, "Rebuild a folder's report without running anything.")
-    add("folder", type=Path, nargs="?", default=Path("results"), metavar="DIR")
+    add("folder", type=Path, nargs="?", default=Path("results"), metavar="DIR", help="(default: results)")
 
     command("list", _list, "Show the environments, agents and suites.")
 
@@ -215,13 +239,20 @@ def _parser() -> argparse.ArgumentParser:
         "--ranges",
         **pairs,
         metavar="NAME=RANGE",
-        help="low:high, low:high:log or a,b,c (default: its `tunable`)",
+        help="low:high (whole numbers if both ends are), low:high:log or a,b,c (default: its `tunable`)",
     )
     add("--params", **pairs, metavar="NAME=VALUE", help="parameters to hold fixed")
     add("--per-task", action="store_true", help="search for each task apart")
     add("--measure", metavar="NAME", help="a measure to optimise (default: the one that ranks agents)")
     add("--seed", type=int, default=0, help="the seed of the search (default: 0)")
-    add("--out", type=Path, default=Path("tuned.toml"), metavar="FILE", help="(default: tuned.toml)")
+    add(
+        "--out",
+        type=Path,
+        default=Path("tuned.toml"),
+        metavar="FILE",
+        help="the experiment file for the best parameters. A folder beside it keeps the trials, so the same "
+        "command resumes the search (default: tuned.toml)",
+    )
 
     add = command(
         "reproduce", _reproduce, "Repeat a paper's experiment, and set its claims beside our figures."

@@ -39,11 +39,100 @@ def run(
     replace: bool = False,
     report: bool = True,
 ) -> pd.DataFrame:
-    """Do what `ns-bench run` does, and return a row for each of this experiment's runs.
+    """Run what is missing of an experiment and write its report, as `ns-bench run` does.
 
-    `experiment` is a suite's name, a TOML file or a dict of the same shape. In it and in `agents`, an agent
-    may be a class. `scheduler` is an address, or a Dask cluster or client. If runs fail, this warns,
-    and their rows have the status "failed".
+    `envs`, `agents`, `seeds` and `horizon` take the place of the experiment's own values. With no experiment,
+    the rest comes from the quick suite, except that `envs` brings the default seeds and horizon.
+
+    **Keys of an experiment**
+
+    | Key | Meaning |
+    |---|---|
+    | `envs`, `agents` | Lists of entries. An entry is a name, or a table with the keys below |
+    | `horizon` | Steps in a run, 100,000 by default |
+    | `seeds` | A count, 10 by default, or a list. An experiment has at most 200,000 runs |
+
+    **Keys of an entry**
+
+    | Key | In | Meaning |
+    |---|---|---|
+    | `id` | `envs` | A full or short ID, a wildcard, any Gymnasium ID, or `module:ID` for one of yours |
+    | `options` | `envs` | Keywords of `gym.make`. A `trace` is a path from the experiment file's folder |
+    | `group` | `envs` | A name under which tasks are scored together. A folder keeps the last one given |
+    | `name` | `agents` | A name, a wildcard, `module:Class` or, in Python, a class |
+    | `params` | `agents` | Keywords of the agent's constructor |
+    | `envs` | `agents` | The only tasks that it plays, by label, ID, group or wildcard |
+    | `seeds` | `agents` | Its own seeds. If the command gives seeds too, it plays those in both |
+    | `label` | Both | Its name in tables. By default, that lists its simple options and its wrappers |
+    | `sweep` | Both | A table of lists, for every combination, or a list of tables, for just those cases |
+    | `wrappers` | Both | Innermost first: each is a name, or a table of `name` and the wrapper's options |
+
+    Agents may share a label if their `envs` differ. A wrapper is one of `ns_envs.wrappers`, one of
+    `gymnasium.wrappers` or `module:Wrapper`. If it takes `horizon` or `drift_seed`, it gets the task's.
+
+    **What your agent's class may declare**
+
+    | Attribute | Default | Meaning |
+    |---|---|---|
+    | `told` | `"nothing"` | What it knows of the model. `ns-bench list` shows the values in use |
+    | `kind` | `"learner"` | Otherwise `"deep"`, `"planner"` or `"reference"` |
+    | `supports` | All | The settings that it can play. Any other is refused before the work starts |
+    | `sees_opponent` | `False` | Whether `observe` takes the keyword `opponent_action` |
+    | `constrained` | `False` | Whether `observe` takes the keywords `cost` and `cost_limit` |
+    | `packages` | None | The packages whose versions its results depend on |
+    | `assumes_gradual_change` | `False` | Marks its rows on tasks with switches, in the column `outside` |
+
+    The global generators of `random`, NumPy and PyTorch, and `env.action_space`, are seeded before each run.
+    A diagnostic that is named like a series of the task is stored as `diagnostics/NAME`. An agent's `folder`
+    is on the machine that did the run, and what an unfinished attempt left there is moved aside.
+
+    In `train_on(env, steps, proceed)`, `steps` is the most that the run can take. The first reset gets the
+    run's seed, whatever you pass, and a reset in the middle of an episode is refused. `env.totals()` gives
+    the sums so far. On a continuing task, `regret` is among them only if the agent takes `folder`.
+
+    **When a stored run is reused**
+
+    All of these must be unchanged. Every run starts from your modules as they are when imported, and a class
+    from a script or a notebook is sent as it is when you call `run`.
+
+    - The task as it was built for that seed: its transitions, rewards, wrappers and options. A task that
+      builds another model each time, even with the global generators seeded, is refused.
+    - The agent's module, those that its imports mention, and the ns-envs code that plays and scores.
+    - The agent's parameters, and whatever its class holds or reads, such as global variables. If one of them
+      cannot be pickled, the command says so, and those runs are never reused.
+    - Each file that the run or the import of your modules opened, and each folder that it listed, apart from
+      libraries, caches and what it wrote itself. You may move the project. On a cluster, these are compared
+      with the files on the command's machine.
+    - The files, folders and environment variables that the agent's values name.
+    - The versions of ns-envs, Gymnasium, numba, NumPy, SciPy and the libraries that the agent uses.
+
+    Args:
+        experiment: A suite's name, a TOML file, or a dict of the same shape.
+        envs: Entries for tasks. A name, label, group or wildcard that matches entries of the experiment picks
+            those, with their options. Any other wildcard stands for ordinary finite tasks, and for others,
+            such as `"Puck-*"`, only if it fits none of those.
+        agents: Entries for agents, which are matched in the same way. Any Stable-Baselines3 algorithm can be
+            given as `module:Class`.
+        kinds: Keep only the agents of these kinds: "learner", "deep", "planner" or "reference".
+        seeds: A count n for seeds 0 to n - 1, or a list.
+        horizon: Steps in a run. A task's own `horizon` option wins, and Bridge, Crossing and Tabular keep
+            theirs.
+        out: The results folder. By default it is `results`, or `results-SUITE` for a suite other than quick
+            and standard. A second command on a folder waits for the first. A folder that has files named like
+            a report's, but no `experiment.json`, is refused.
+        workers: The number of local processes, by default one for each core.
+        scheduler: A Dask scheduler's address, or a cluster or client, whose workers do the runs instead.
+        timeout: Seconds after which a run fails. Starting a worker and building the task do not count.
+        replace: Leave the runs of earlier commands out of the report. They stay stored.
+        report: If false, write only `runs.csv`, and remove a report that no longer matches it.
+
+    Returns:
+        A row for each of this experiment's runs, as in `runs.csv`. If runs fail, there is a warning, and
+            their rows have the status "failed".
+
+    Raises:
+        ValueError: If the experiment is wrong. Each task, and each built-in agent on it, is built before any
+            work starts. Your own agent's parameters are checked against its signature.
     """
     out = default_folder(experiment) if out is None else out
     given = {"envs": envs, "agents": agents, "kinds": kinds, "seeds": seeds, "horizon": horizon}

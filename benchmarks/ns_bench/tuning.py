@@ -74,17 +74,39 @@ def tune(
     scheduler: Any = None,
     timeout: float | None = None,
 ) -> pd.DataFrame:
-    """Minimise the mean relative regret of an agent, or of each in a list. Gives the trials, best first.
+    """Search for the parameters with the least mean relative regret, as `ns-bench tune` does.
 
-    The tasks are those of `envs` or `experiment` (by default, the standard suite's), on `seeds` seeds from
-    1,000,000. The search covers an agent's `tunable`, or else the `ranges` that it takes, whose values are
-    `(low, high)`, `(low, high, "log")` or a list of choices. `params` are held fixed. Trial 0 is the agent's
-    defaults. `per_task` searches for each task apart. `seed` seeds the search. Trials with runs that break a
-    limit, which `over_limit` counts, come after all others, the least far over first. `measure`
-    names a declared measure to optimise in place of the one that ranks agents.
+    The search uses Optuna's TPE sampler. A class declares what to search as, for example,
+    `tunable = {"step_size": ns_agents.Tunable(default=0.1, low=0.001, high=1)}`, and trial 0 is then its
+    defaults. A trial that fails is skipped. Trials with runs that break a limit, which `over_limit` counts,
+    come after all others, the least far over first. A task with no model is tuned for its mean return, so it
+    must be tuned alone or with `per_task`.
 
-    The best parameters go to the table's `attrs["best"]` by task label (or "all"); with several agents, by
-    agent first. With `out`, they go to that experiment file, and every trial is kept in a folder beside it.
+    Args:
+        agent: An agent or a list of them, each searched apart. A name starts from the agent's defaults, and a
+            label picks that entry of the experiment, with its parameters and wrappers.
+        experiment: The suite, file or dict that gives the tasks. By default it is the standard suite.
+        envs: Tasks, as for `run`.
+        horizon: Steps in a run, as for `run`.
+        seeds: The number of seeds for each task. They start at 1,000,000.
+        trials: The number of settings to try.
+        ranges: What to search in place of the class's `tunable`. Each value is `(low, high)`,
+            `(low, high, "log")` or a list of choices. Two whole ends give whole numbers.
+        params: Parameters to hold fixed. Among several agents, a range or a fixed value goes to those that
+            take its name.
+        per_task: Search for each task apart.
+        measure: The name of a measure to optimise in place of the one that ranks agents.
+        seed: The seed of the search.
+        out: An experiment file, which gets the best parameters after every trial. An existing one is replaced
+            only if it came from tuning the same agents. For `tuned.toml`, the folder `tuned-trials` keeps
+            `trials.csv` and every run, so the same call resumes the search and more `trials` extend it.
+        workers: As for `run`.
+        scheduler: As for `run`.
+        timeout: As for `run`.
+
+    Returns:
+        A row for each trial, best first. Its `attrs["best"]` holds the best parameters under "all", or under
+            each task's label with `per_task`. With several agents, it is keyed by agent first.
     """
     source = "standard" if experiment is None and envs is None else experiment
     setting = read(source, envs=envs, agents=list(map(_fresh, listed(agent))), horizon=horizon)

@@ -31,23 +31,39 @@ A_STEP = Scale("regret a step", "regret over the number of steps", {0: "no regre
 
 
 class Measure(NamedTuple):
-    """`compute` gives a number. A run has none if it gives NaN, or reads a name that the run lacks."""
+    """One number for each run. `declare` adds it to the benchmark's tables.
+
+    Attributes:
+        name: Its column in `runs.csv`.
+        title: Its heading in a report.
+        better: Which way is better. None marks a yardstick, which summaries leave out.
+        compute: Gives the number from the run's series, such as `run["regret"]`, and those of the references,
+            such as `run["random_regret"]`. A run has no value if this gives NaN or reads a name that the run
+            lacks.
+        style: A format specification.
+        versus: The report draws the measure of that name against this one, on each task.
+        limit: A run that is worse is over the limit, and the column `over_limit` counts such runs. An agent
+            with any has no rank and no bold entry, is listed after the others, and is marked in figures. In
+            the probability of improvement and in tuning, being less far over comes before regret.
+        scale: Says that tasks share its units. A leaderboard ranks by the first measure with a scale that any
+            run has.
+    """
 
     name: str
     title: str
-    better: Literal["lower", "higher"] | None  # None for a yardstick, which summaries leave out
+    better: Literal["lower", "higher"] | None
     compute: Callable[[Scores], float]
-    style: str = ",.3f"  # a format specification
-    versus: str | None = None  # the report draws the measure of that name against this one
-    limit: float | None = None  # a run that is worse breaks the limit, and its agent ranks below the rest
-    scale: Scale | None = None  # if tasks share it, so that a leaderboard can sum it up over them
+    style: str = ",.3f"
+    versus: str | None = None
+    limit: float | None = None
+    scale: Scale | None = None
 
 
 MEASURES: dict[str, Measure] = {}
 
 
 def declare(measure: Measure) -> None:
-    """Add a column to every table of runs."""
+    """Add a column to every table of runs. Call it before a folder is read, which is when it is computed."""
     MEASURES[measure.name] = measure
 
 

@@ -13,13 +13,22 @@ ORACLE_SHORTFALL = 0.1  # of random play's regret; an oracle that loses more is 
 
 
 class Chunk(NamedTuple):
-    """Some steps: consecutive ones of a run, or one of each copy in a batch."""
+    """Some steps: consecutive ones of a run, or one of each copy in a batch.
+
+    Attributes:
+        time: The clock at each step.
+        state: The state that the step started from.
+        action: The action taken.
+        reward: The reward that was paid.
+        mean: The mean reward r_t(s, a), or the reward itself on a task with no model.
+        ended: Whether the step ended an episode.
+    """
 
     time: np.ndarray
     state: np.ndarray
     action: np.ndarray
     reward: np.ndarray
-    mean: np.ndarray  # r_t(s, a); the reward itself on a task with no model
+    mean: np.ndarray
     ended: np.ndarray
 
 
