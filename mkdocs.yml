@@ -101,8 +101,6 @@ nav:
       - clusters.md
   - Results:
       - leaderboard.md
-      - hard.md
-      - planning.md
       - reproductions.md
       - performance.md
   - API:
