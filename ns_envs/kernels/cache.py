@@ -25,6 +25,15 @@ class SharedCache(FunctionCache):
         super().__init__(function)
         self._cache_file = _Entries(Path(self.cache_path), self._impl.filename_base)
 
+    def load_part(self, args: tuple, context: Any) -> Any:
+        """The `linking.Part` for these types of argument, or None."""
+        return self._cache_file.load(("part", self._index_key(args, context.codegen())))
+
+    def save_part(self, args: tuple, context: Any, part: Any) -> None:
+        with contextlib.suppress(OSError):
+            self._impl.locator.ensure_cache_path()
+        self._cache_file.save(("part", self._index_key(args, context.codegen())), part)
+
 
 class _Entries:
     """A file holds a checksum, then the pickled key and code."""

@@ -19,10 +19,11 @@ from typing import Any
 
 import numba
 import numpy as np
+from numba.core.datamodel.models import TupleModel
 from numba.experimental import structref
-from numba.extending import is_jitted
+from numba.extending import is_jitted, register_model
 
-from ns_envs.kernels import uncompiled
+from ns_envs.kernels import linking, uncompiled
 from ns_envs.kernels.cache import SharedCache
 
 Kernel = Any  # a numba dispatcher
@@ -32,8 +33,8 @@ COMPILING = not numba.config.DISABLE_JIT  # type: ignore[attr-defined]
 
 
 def kernel(function: Callable[..., Any]) -> Kernel:
-    """Compile `function`, which may allocate arrays."""
-    return _compile(function, _nrt=True)
+    """Compile `function`, which may allocate arrays. It is inlined only if it is small."""
+    return _compile(function, _nrt=True, forceinline=False)
 
 
 def hot(function: Callable[..., Any]) -> Kernel:
@@ -73,6 +74,11 @@ def record(**fields: type) -> np.dtype:
 def scalars(**fields: type) -> np.ndarray:
     """A zeroed one-record array: mutable numbers that live beside the arrays of a named tuple."""
     return np.zeros(1, record(**fields))
+
+
+@register_model(numba.types.NamedTuple)
+def _tuple_model(manager: Any, kind: Any) -> Any:
+    return (linking.WholeTuple if is_ours(kind.instance_class) else TupleModel)(manager, kind)
 
 
 @structref.register
@@ -120,15 +126,17 @@ def bind(function: Kernel, box: Box, *example: Any) -> Callable[..., Any]:
     return functools.partial(function.compile(signature), box)
 
 
-def _compile(function: Callable[..., Any], **options: bool) -> Kernel:
+def _compile(function: Callable[..., Any], **options: Any) -> Kernel:
     if not COMPILING:
         return uncompiled.interpreted(function)
-    compiler = functools.partial(numba.njit, no_cfunc_wrapper=True, **options)
+    options |= {"nopython": True, "no_cfunc_wrapper": True}
     if not is_ours(function):
-        return compiler(error_model="python", boundscheck=True)(function)
+        return numba.jit(error_model="python", boundscheck=True, **options)(function)
     function.__qualname__ += f"_{_digest(function.__module__)}"
     hooks = vars(function).pop("hooks", ())
-    dispatcher: Kernel = compiler(error_model="numpy")(function)
+    # What is left unsaid would be taken from the first caller, and then cached.
+    options |= {"error_model": "numpy", "fastmath": False, "boundscheck": None}
+    dispatcher = linking.LinkingDispatcher(function, {}, options)
     if all(map(is_ours, hooks)):
         with contextlib.suppress(RuntimeError):  # no writable folder for the cache
             dispatcher._cache = SharedCache(function)
@@ -149,7 +157,7 @@ def _digest(module_name: str) -> str:
         for name, value in vars(module).items()
         if name.isupper() and isinstance(value, int | float)
     ]
-    source = Path(str(module.__file__)).read_bytes() + Path(__file__).read_bytes()
+    source = b"".join(Path(str(path)).read_bytes() for path in (module.__file__, __file__, linking.__file__))
     return _hash(source + "".join(digests + constants).encode())
 
 

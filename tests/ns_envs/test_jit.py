@@ -110,3 +110,43 @@ def test_without_the_compiler_every_learner_gives_the_same_run():
     exec(PLAY, compiled := {})
     for mine, theirs in zip(compiled["play"](), ast.literal_eval(output(plain)), strict=True):
         assert theirs == pytest.approx(mine, abs=1e-9)
+
+
+CALLEES = """
+import numba, numpy as np
+from ns_envs.kernels import hot, kernel
+@kernel
+def factorial(n):
+    return 1 if n < 2 else n * factorial(n - 1)
+@kernel
+def in_python(x):
+    print("given", x)
+    with numba.objmode(y="int64"):
+        y = int(str(x)[::-1])
+    return y
+@hot
+def walk(n, by=1):
+    first, total = n, 0
+    while n > 0:
+        total += first * n
+        n -= by
+    return total
+@kernel
+def everything(n):
+    return in_python(factorial(4)), walk(3), walk(int(n), by=2)
+"""
+
+
+def test_a_kernel_that_only_kernels_call_is_cached_and_gets_no_machine_code_of_its_own(tmp_path):
+    (tmp_path / "callees.py").write_text(CALLEES)
+    probe = AS_OURS + (
+        "from ns_envs.callees import *\n"
+        "with numba.core.event.install_recorder('numba:compile') as seen: print(everything({}))\n"
+        "print(sum(e.is_start and e.data['dispatcher'] in (walk, factorial) for _, e in seen.buffer))\n"
+        "print(walk.signatures)"
+    )
+    cache = {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    printed = "given 24\n(42, 18, 45)\n{}\n[]"
+    assert python(probe.format(5), tmp_path, **cache) == printed.format(3)
+    for another_caller_or_the_same in ("5.0", "5"):
+        assert python(probe.format(another_caller_or_the_same), tmp_path, **cache) == printed.format(0)
