@@ -1,4 +1,4 @@
-"""Every tabular agent through `run`, with and without regret, and through `act` and `observe`."""
+"""Every tabular agent through `run`, and through `act` and `observe`."""
 
 import functools
 from collections.abc import Callable
@@ -13,9 +13,10 @@ from timing.stopwatch import Setup
 from timing.tasks import HORIZON, SIZED, drifting, model, size_columns
 
 MODEL_FREE = ("ns-nac", "linear-ns-nac", "borl-ns-nac", "q-learning", "restart-q-ucb")
+OPTIMISTIC = ("ucrl2", "restart-ucrl2", "sw-ucrl", "sw-ucrl2-cw", "borl", "var-ucrl2", "discounted-ucrl2")
+TREE_SEARCH = ("mcts", "pa-mcts")  # too slow for these tables, and timed in `searching`
 SHORT_HORIZON = 2000
-SLOW_RATE = 30_000  # steps a second: a run that is slower at the short horizon is not tried at the full one
-SHORT_NOTE = f"† marks a horizon of {SHORT_HORIZON:,}, for runs too slow for this script at {HORIZON:,}."
+MODEL_BASED_RATE = 240  # thousands of steps a second: three times that of the slowest at commit da1096c
 
 MakeEnv = Callable[[int], gym.Env]  # from a horizon
 
@@ -25,21 +26,23 @@ class Figures(NamedTuple):
     fresh: float  # seconds from nothing to a run with regret
     horizon: int
 
-    def __str__(self) -> str:
-        return f"{rate(self.rate)}, {duration(self.fresh)}{' †' * (self.horizon == SHORT_HORIZON)}"
-
 
 def agents(setup: Setup) -> Section:
+    inventory = functools.cache(functools.partial(drifting, "Inventory"))
+    rates = {}
+    for name in tabular_names(setup):
+        plans = ns_agents.agent_class(name).told in ("snapshot", "future")
+        horizon = setup.steps(SHORT_HORIZON if plans else HORIZON)
+        rates[name] = [run_rate(setup, name, inventory(size, horizon)) for size in setup.sizes]
     note = (
-        "Steps a second through `run(..., regret=False)`, then the time to make the environment and the "
-        f"agent and run {HORIZON:,} steps with regret, nothing solved beforehand. {SHORT_NOTE}"
+        f"Steps a second through `run(..., regret=False)`, on Inventory-Drift with a horizon of {HORIZON:,}. "
+        f"For `oracle` and the planners the horizon is {SHORT_HORIZON:,}."
     )
-    names = tabular_names(setup)
-    sized = [_maker("Inventory", size) for size in setup.sizes]
-    rows = [[name, *(str(figures(setup, name, make_env)) for make_env in sized)] for name in names]
-    yield Table("Agents by size", f"On Inventory. {note}", ["", *size_columns(setup.sizes)], rows)
-    rows = [[name, *(str(figures(setup, name, _maker(family))) for family in SIZED)] for name in names]
-    yield Table("Agents by family", "The same, on each family at its default size.", ["", *SIZED], rows)
+    rows = [[name, *map(rate, row)] for name, row in rates.items()]
+    yield Table("Agents by size", note, ["", *size_columns(setup.sizes)], rows)
+    for title, names in {"Optimistic learners": OPTIMISTIC, "psrl": ("psrl",)}.items():
+        slowest = min(row[-1] for name, row in rates.items() if name in names)
+        yield Target(f"{title} at 1,000 states", slowest / 1e3, "k steps/s", at_least=MODEL_BASED_RATE)
 
 
 def methods(setup: Setup) -> Section:
@@ -56,15 +59,13 @@ def methods(setup: Setup) -> Section:
 
 
 def tabular_names(setup: Setup) -> list[str]:
+    if setup.tiny:
+        return ["ns-nac", "ucrl2", "psrl"]
     names = [name for name in ns_agents.names() if ns_agents.agent_class(name).kind != "deep"]
-    return ["random", "ns-nac"] if setup.tiny else names
+    return [name for name in names if name not in TREE_SEARCH]
 
 
-def figures(setup: Setup, name: str, make_env: MakeEnv, horizon: int | None = None, **params: Any) -> Figures:
-    """At `horizon`; by default at the usual one, unless a short run shows that to be too slow."""
-    if horizon is None:
-        slow = run_rate(setup, name, make_env(setup.steps(SHORT_HORIZON)), **params) < SLOW_RATE
-        horizon = SHORT_HORIZON if slow else HORIZON
+def figures(setup: Setup, name: str, make_env: MakeEnv, horizon: int, **params: Any) -> Figures:
     steps = setup.steps(horizon)
     per_second = run_rate(setup, name, make_env(steps), **params)
     return Figures(per_second, fresh_seconds(setup, name, make_env, steps, **params), steps)
@@ -95,10 +96,6 @@ def _unaided(name: str, env: Any, params: dict[str, Any]) -> Any:
     """A new agent that finds no plans left on the model by an earlier try."""
     env.unwrapped.mdp.cache.clear()
     return ns_agents.make(name, env, **params)
-
-
-def _maker(family: str, size: int | None = None) -> MakeEnv:
-    return lambda horizon: drifting(family, size, horizon)
 
 
 def _method_seconds(setup: Setup, name: str, env: gym.Env) -> float:
