@@ -12,7 +12,8 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from timing.findings import Table, Target, target_table, with_results
+from timing.findings import Comparison, Table, Target, comparison_table, target_table
+from timing.pages import blocks_of, code_version, with_block
 from timing.stopwatch import ALL_CORES, Setup
 
 # Imported once the process is pinned, so that no library starts a thread for each core.
@@ -23,6 +24,7 @@ SECTIONS = {
     "rats": "timing.rivals",
     "mcts": "timing.searching",
     "agents": "timing.playing",
+    "python": "timing.stepping",
     "methods": "timing.playing",
     "deep": "timing.training",
     "twins": "timing.training",
@@ -43,22 +45,38 @@ def main(arguments: Sequence[str] | None = None) -> None:
     options = _parse(arguments)
     setup = Setup(options.peers, options.tiny)
     conditions = _conditions(setup)
+    version = options.out and code_version()
     print(conditions)
     tables: list[Table] = []
     targets: list[Target] = []
+    comparisons: list[Comparison] = []
     for name in options.sections or SECTIONS:
         began = time.perf_counter()
         for result in pkgutil.resolve_name(f"{SECTIONS[name]}:{name}")(setup):
             if isinstance(result, Target):
                 targets.append(result)
+            elif isinstance(result, Comparison):
+                comparisons.append(result)
+                targets.append(result.target())
             else:
                 tables.append(result)
                 print(result, flush=True)
         print(f"{name} took {time.perf_counter() - began:.0f} s\n", file=sys.stderr)
+    if comparisons:
+        tables.append(comparison_table(comparisons))
+        print(tables[-1])
     print(target_table(targets))
     if options.out:
-        results = "\n".join(map(str, [conditions, target_table(targets), *tables]))
-        options.out.write_text(with_results(options.out.read_text("utf-8"), results), "utf-8")
+        blocks = {"Conditions": f"{conditions}The code is that of {version}.\n"}
+        _rewrite(options.out, blocks | {table.title: str(table) for table in tables})
+
+
+def _rewrite(path: Path, blocks: dict[str, str]) -> None:
+    """The page's markers choose which tables it shows."""
+    page = path.read_text("utf-8")
+    for name in blocks_of(page):
+        page = with_block(page, name, blocks[name])
+    path.write_text(page, "utf-8")
 
 
 def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
@@ -76,7 +94,7 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
         if options.sections or options.tiny:
             parser.error("--out replaces all of a page's results, so it takes no sections and no --tiny")
         try:
-            with_results(options.out.read_text("utf-8"), "")
+            with_block(options.out.read_text("utf-8"), "Conditions", "")
         except (OSError, ValueError) as error:
             parser.error(f"--out {options.out}: {error}")
     return options

@@ -1,9 +1,7 @@
 """Run or resume suites, and rewrite their tables in leaderboard.md and their pictures in images/."""
 
 import argparse
-import re
 import shlex
-import subprocess
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -20,6 +18,7 @@ from ns_bench.output.page import POOLED_CVAR
 from ns_bench.results import manifest
 from ns_bench.results.manifest import Pair
 from ns_envs.scoring import MEASURES
+from timing.pages import code_version, with_block
 
 DOCS = Path(__file__).parent
 PICTURED_CROSSING = "Pass [lipschitz=0.03]"
@@ -106,23 +105,6 @@ BOARDS = {
     "performative": Board("", grouped_table),
     "games": Board("", games_table),
 }
-
-
-def with_block(page: str, suite: str, block: str) -> str:
-    """`page` with `block` in place of what stands between the suite's two marker comments."""
-    first, last = f"<!-- generated:{suite} -->", f"<!-- end:{suite} -->"
-    text, count = re.subn(f"{first}.*{last}", lambda _: f"{first}\n\n{block}\n{last}", page, flags=re.DOTALL)
-    if not count:
-        raise ValueError(f"The page needs the line {first}, then {last}.")
-    return text
-
-
-def code_version() -> str:
-    def git(*arguments: str) -> str:
-        return subprocess.check_output(["git", *arguments], cwd=DOCS.parent, text=True).strip()
-
-    edited = git("status", "--porcelain", "ns_envs", "ns_agents", "benchmarks/ns_bench")
-    return f"commit {git('rev-parse', '--short', 'HEAD')}" + " with uncommitted changes" * bool(edited)
 
 
 def main() -> None:

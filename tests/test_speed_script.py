@@ -40,14 +40,26 @@ def test_a_target_says_whether_it_is_met(measured, bound, verdict):
     assert findings.Target("work", measured, "×", **bound).row()[-1] == verdict
 
 
-def test_out_replaces_only_the_results(tmp_path, monkeypatch):
+def marked(name):
+    return f"<!-- generated:{name} -->\nstale\n<!-- end:{name} -->\n"
+
+
+def test_out_replaces_only_the_marked_tables(tmp_path, monkeypatch):
     page = tmp_path / "page.md"
-    page.write_text("Method\n\n## Results\n\nstale\n\n## Misses\n\nReasons\n", "utf-8")
+    page.write_text(f"Method\n{marked('Conditions')}Kept\n{marked('Beside other libraries')}End\n", "utf-8")
     monkeypatch.setattr(speed, "SECTIONS", {"rats": speed.SECTIONS["rats"]})
+    monkeypatch.setattr(speed, "code_version", lambda: "commit abc")
     speed.main(["--out", str(page)])
     text = page.read_text("utf-8")
-    assert text.startswith("Method\n\n## Results\n\nMeasured") and text.endswith("\n## Misses\n\nReasons\n")
-    assert "### A RATS decision" in text and "stale" not in text
+    assert text.startswith("Method\n") and "\nKept\n" in text and text.endswith("\nEnd\n")
+    assert "commit abc" in text and "| rats, depth 6 |" in text
+    assert "stale" not in text and "A RATS decision" not in text
+
+
+def test_a_comparison_gives_its_ratio_and_verdict():
+    comparison = findings.Comparison("work", 3e6, "rival", 2e6)
+    assert comparison.row() == ["work", "3M", "rival", "2M", "1.5"]
+    assert comparison.target().row()[-1] == "NO"
 
 
 @pytest.mark.parametrize("arguments", [["stpe"], ["step", "--out", "page.md"], ["--out", "page.md"]])

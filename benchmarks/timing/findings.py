@@ -1,9 +1,8 @@
-"""What a section finds, as tables and targets, and their place in a page."""
+"""What a section finds: tables, comparisons with other libraries, and targets."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-FIRST_HEADING, NEXT_HEADING = "\n## Results\n", "\n## Misses\n"
 NO_PEER = "no peers"
 
 
@@ -37,7 +36,31 @@ class Target(NamedTuple):
         return [self.work, wanted, figure(self.measured) + self.unit, "yes" if met else "NO"]
 
 
-Section = Iterator[Table | Target]
+class Comparison(NamedTuple):
+    """How often a second we do some work, and how often a rival does."""
+
+    work: str
+    ours: float
+    rival: str
+    theirs: float | None  # None if the peers were not run
+    at_least: float = 2  # the ratio that we aim for
+
+    def target(self) -> Target:
+        measured = ratio(self.ours, self.theirs)
+        return Target(f"{self.work}, against {self.rival}", measured, "×", at_least=self.at_least)
+
+    def row(self) -> list[str]:
+        times = figure(self.ours / self.theirs) if self.theirs else ""
+        return [self.work, rate(self.ours), self.rival, rate(self.theirs), times]
+
+
+Section = Iterator[Table | Target | Comparison]
+
+
+def comparison_table(comparisons: Sequence[Comparison]) -> Table:
+    note = "Each figure counts steps, decisions or solved models in a second."
+    columns = ["Work", "Ours", "Alternative", "Theirs", "Ratio"]
+    return Table("Beside other libraries", note, columns, [item.row() for item in comparisons])
 
 
 def target_table(targets: Sequence[Target]) -> Table:
@@ -63,15 +86,6 @@ def duration(seconds: float) -> str:
 
 def ratio(ours: float, peer: float | None) -> float | None:
     return None if peer is None else ours / peer
-
-
-def with_results(page: str, results: str) -> str:
-    """`page` with `results` in place of what stands between its two headings."""
-    before, first, rest = page.partition(FIRST_HEADING)
-    _, following, after = rest.partition(NEXT_HEADING)
-    if not following:
-        raise ValueError(f"The page needs the line {FIRST_HEADING.strip()!r}, then {NEXT_HEADING.strip()!r}.")
-    return f"{before}{first}\n{results}{following}{after}"
 
 
 def _scaled(value: float, units: dict[str, float]) -> str:

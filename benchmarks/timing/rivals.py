@@ -9,7 +9,7 @@ import numpy as np
 
 import ns_agents
 from literal_ns_nac import literal_ns_nac
-from timing.findings import NO_PEER, Section, Table, Target, duration, rate, ratio
+from timing.findings import NO_PEER, Comparison, Section, Table, Target, duration, rate, ratio
 from timing.playing import MakeEnv, figures, run_rate, tabular_names
 from timing.stopwatch import Setup
 from timing.tasks import HORIZON, drifting
@@ -34,7 +34,7 @@ def rivals(setup: Setup) -> Section:
     literal = _literal_rate(setup, dense[1](HORIZON))
     rows.append(["NS-NAC as a literal NumPy loop", dense[0], "", rate(literal), ""])
     yield Target("NS-NAC at 50 states", nac / 1e6, "M steps/s", at_least=10)
-    yield Target("NS-NAC, against the NumPy loop", nac / literal, "×", at_least=200)
+    yield Comparison("ns-nac, 50 states", nac, "A NumPy loop", literal, at_least=200)
     yield Target("NS-NAC, cost of a step at 1,000 sparse states against 50", nac / sparse_nac, "×", at_most=2)
     if "tracker" in tabular_names(setup):
         yield Target("tracker at 50 states", ours("tracker", *dense) / 1e3, "k steps/s", at_least=500)
@@ -44,7 +44,7 @@ def rivals(setup: Setup) -> Section:
         slower = min(ours("ucrl2", *river), ours("ucrl2", *river, preset="paper"))
         peer = setup.peer(f"ucrl2 {n}")
         rows.append(["statisticalrl-learners UCRL2", f"Its RiverSwim, {n} states", "100,000", rate(peer), ""])
-        yield Target(f"UCRL2 on RiverSwim-{n}, against statisticalrl", ratio(slower, peer), "×", at_least=50)
+        yield Comparison(f"ucrl2, {n} states", slower, "statisticalrl", peer, at_least=50)
     for name in ("sw-ucrl2-cw", "borl"):
         work = f"{name} at 50 dense states, against that UCRL2 on RiverSwim-50"
         yield Target(work, ratio(ours(name, *dense), peer), "×", at_least=10)
@@ -62,6 +62,7 @@ def rats(setup: Setup) -> Section:
     ]
     note = "One `act` in the start state. The snapshot changes between calls, so each one searches anew."
     yield Table("A RATS decision", note, ["", "Time"], rows)
+    yield Comparison(f"rats, depth {RATS_DEPTH}", 1 / seconds, "NS-Gym's, depth 5", peer)
     yield Target(f"A RATS decision on the bridge at depth {RATS_DEPTH}", seconds * 1e6, " µs", at_most=25)
 
 

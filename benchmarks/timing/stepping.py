@@ -1,11 +1,13 @@
-"""A step through `gym.make`, and through `gym.make_vec`."""
+"""A step through `gym.make`, through `gym.make_vec`, and through `run` with an agent in Python."""
 
+import functools
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
-from timing.findings import Section, Table, Target, rate, ratio
+import ns_agents
+from timing.findings import Comparison, Section, Table, Target, duration, rate
 from timing.stopwatch import Setup
 from timing.tasks import HORIZON, SIZED, drift_id, drifting, size_columns
 
@@ -18,29 +20,41 @@ def step(setup: Setup) -> Section:
         family: [_single_rate(setup, drifting(family, size, HORIZON)) for size in setup.sizes]
         for family in SIZED
     }
-    peers = {
-        "FrozenLake-v1": lake,
-        "ns-gym, drifting lake": setup.peer("ns-gym lake"),
-        "ns-gym, drifting bridge": setup.peer("ns-gym bridge"),
-    }
-    yield _table(setup, "Gymnasium step", "Steps a second through `gym.make`.", rates, peers)
+    yield _table(setup, "Gymnasium step", "Steps a second through `gym.make`.", rates)
     slowest = min(map(min, rates.values()))
-    yield Target("Gymnasium step, against FrozenLake-v1", slowest / lake, "×", at_least=4)
+    yield Comparison("Gymnasium step", slowest, "FrozenLake-v1", lake, at_least=4)
+    yield Comparison("Gymnasium step", slowest, "NS-Gym's bridge", setup.peer("ns-gym bridge"))
     growth = max(row[0] / row[-1] for row in rates.values())
     yield Target("Gymnasium step, cost at 1,000 states against 10", growth, "×", at_most=1.25)
 
 
 def vector(setup: Setup) -> Section:
     rates = {family: [_vector_rate(setup, family, size) for size in setup.sizes] for family in SIZED}
-    gymnax = setup.peer("gymnax")
-    peers = {
-        "gymnax FourRooms, under jit, vmap and scan": gymnax,
-        "envpool FrozenLake": setup.peer("envpool"),
-    }
-    note = f"Steps a second, summed over {COPIES:,} copies. Ours returns to Python after every call."
-    yield _table(setup, "Vector step", note, rates, peers)
+    note = f"Steps a second through `gym.make_vec`, summed over {COPIES:,} copies."
+    yield _table(setup, "Vector step", note, rates)
     slowest = min(map(min, rates.values()))
-    yield Target("Vector step, against gymnax", ratio(slowest, gymnax), "×", at_least=2)
+    yield Comparison("Vector step", slowest, "gymnax FourRooms", setup.peer("gymnax"))
+    yield Comparison("Vector step", slowest, "EnvPool FrozenLake", setup.peer("envpool"))
+
+
+def python(setup: Setup) -> Section:
+    """`run` with a user's agent that does no work of its own."""
+    steps, seconds = setup.steps(HORIZON), {}
+    for family in SIZED:
+        play = functools.partial(ns_agents.run, _Idle(), drifting(family, None, steps))
+        play()
+        seconds[family] = setup.best(play) / steps
+    note = "What `run` adds to each step of a Python agent, with the environment, once the optimum is solved."
+    yield Table("A Python agent", note, list(seconds), [list(map(duration, seconds.values()))])
+    yield Target("What run adds to a step of a Python agent", 1e6 * max(seconds.values()), " µs", at_most=1.2)
+
+
+class _Idle:
+    def act(self, state: int) -> int:
+        return 1
+
+    def observe(self, *step: Any) -> None:
+        pass
 
 
 def frozen_lake_rate(setup: Setup) -> float:
@@ -77,9 +91,6 @@ def _vector_rate(setup: Setup, family: str, size: int) -> float:
     return actions.size / setup.best(play)
 
 
-def _table(
-    setup: Setup, title: str, note: str, rates: dict[str, list[float]], peers: dict[str, float | None]
-) -> Table:
+def _table(setup: Setup, title: str, note: str, rates: dict[str, list[float]]) -> Table:
     rows = [[family, *map(rate, row)] for family, row in rates.items()]
-    rows += [[name, rate(value), *[""] * (len(setup.sizes) - 1)] for name, value in peers.items()]
     return Table(title, note, ["", *size_columns(setup.sizes)], rows)

@@ -7,7 +7,7 @@ import gymnasium as gym
 
 import ns_agents
 from ns_envs.wrappers import ObserveRich, RecordRegret
-from timing.findings import Section, Table, Target, figure, rate, ratio
+from timing.findings import Comparison, Section, Table, Target, figure, rate
 from timing.stopwatch import Setup
 from timing.tasks import HORIZON, drifting, size_columns
 
@@ -15,24 +15,21 @@ STEPS = 2100  # one whole PPO rollout and its update
 
 
 def deep(setup: Setup) -> Section:
-    names = ["ppo"] if setup.tiny else ["ppo", "a2c", "dqn", "ppo-restart", "dqn-window"]
+    names = ["ppo"] if setup.tiny else ["ppo", "a2c", "dqn"]
     _training_seconds(setup, names[0], drifting("Queue", 10, 400))  # loads torch and the kernels
     _our_seconds(Setup(tiny=True), 10)
     ours = [_our_seconds(setup, size) for size in setup.sizes]
     rows, shares = [], []
     for name in names:
-        row = [name]
-        for size, own in zip(setup.sizes, ours, strict=True):
-            steps = setup.steps(STEPS)
-            whole = _training_seconds(setup, name, drifting("Queue", size, steps)) / steps
-            shares.append(100 * own / (whole + own))
-            row.append(f"{rate(1 / whole)}, {figure(shares[-1])}%")
-        rows.append(row)
+        steps = setup.steps(STEPS)
+        whole = _training_seconds(setup, name, drifting("Queue", 10, steps)) / steps
+        shares += [100 * own / (whole + own) for own in ours]
+        rows.append([name, rate(1 / whole), *(f"{figure(share)}%" for share in shares[-len(ours) :])])
     note = (
-        f"Steps a second through `run` without regret, over {STEPS:,} steps of Queue-Drift. Then the share "
-        f"of training that a step through `RecordRegret` takes, averaged over {HORIZON:,} steps, J* included."
+        f"Steps a second through `run` without regret, over {STEPS:,} steps of a small queue. Then the "
+        "share of such training that stepping `RecordRegret` would take on each queue, the optimum included."
     )
-    yield Table("Stable-Baselines3", note, ["", *size_columns(setup.sizes)], rows)
+    yield Table("Stable-Baselines3", note, ["", "Steps a second", *size_columns(setup.sizes)], rows)
     yield Target("The environment and regret, as a share of SB3 training", max(shares), "%", at_most=5)
 
 
@@ -47,8 +44,8 @@ def twins(setup: Setup) -> Section:
                 rates.append(steps / _training_seconds(setup, agent, env, preset="sb3"))
             ours, sb3, sbx = *rates, setup.peer(f"sbx {name} {seen}")
             rows.append([name.upper(), seen, rate(ours), rate(sb3), rate(sbx)])
-            faster = ratio(ours, sbx and max(sb3, sbx))
-            yield Target(f"jax-{name} on {seen}, against the faster of SB3 and SBX", faster, "×", at_least=15)
+            faster = ("SB3", sb3) if sbx and sb3 > sbx else ("SBX", sbx)
+            yield Comparison(f"jax-{name} on {seen}", ours, *faster, at_least=15)
     note = (
         "Steps a second at SB3's settings, with two layers of 64, on Queue-Drift's states or on 64 numbers "
         "from `ObserveRich`. SBX steps an environment with the same spaces that does no work."
