@@ -1,11 +1,14 @@
 import contextlib
 import errno
+import pickle
 import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import gymnasium as gym
 import numpy as np
@@ -19,6 +22,7 @@ import ns_envs
 from ns_bench import runner
 from ns_bench.__main__ import main
 from ns_bench.execution.jobs import Context
+from ns_bench.execution.pool import LocalPool
 from ns_bench.execution.worker import Worker
 from ns_bench.experiment.code import installation
 from ns_bench.results import store
@@ -239,6 +243,39 @@ def test_a_run_past_the_timeout_fails_alone_and_is_named(home, capsys, monkeypat
     said, title = capsys.readouterr().err, f"mine:Gated on {QUEUE}, seed 2"
     assert f"s: {title}. --timeout" in said and f"{title}\nTimeoutError: The run took over 3 s" in said
     assert not psutil.pid_exists(int(next((home.parent / "gate").glob("*.pid")).stem))
+
+
+SLOW_TO_COMPILE = """
+import time, numba.extending, mine
+def choose(): ...
+@numba.extending.overload(choose)
+def slowly():
+    time.sleep(4)
+    return lambda: 0
+class Agent(mine.Coin):
+    def __init__(self, env, seed=0):
+        super().__init__(env, seed, bias=numba.njit(lambda: choose())())
+"""
+
+
+def test_compiling_counts_neither_in_the_time_of_a_run_nor_against_its_limit(home):
+    (home / "slow.py").write_text(SLOW_TO_COMPILE)
+    runs = ns_bench.run(agents="slow:Agent", seeds=1, timeout=4, **SMALL)
+    assert list(runs["status"]) == ["ok"] and 0 < runs["seconds"][0] < 4
+
+
+def test_workers_begin_with_different_agents_so_that_each_is_compiled_once(monkeypatch):
+    together, played = threading.Barrier(3, timeout=60), []
+
+    def play(worker, message):
+        played.append(pickle.loads(message).agent)
+        together.wait()
+
+    monkeypatch.setattr(Worker, "do", play)
+    jobs = [SimpleNamespace(task_key=task, agent=agent) for task in "xyz" for agent in "abc"]
+    with contextlib.closing(LocalPool(Context({}, {}, []), 3)) as pool:
+        done = [job for job, _ in pool.do(jobs)]
+    assert sorted(played[:3]) == list("abc") and sorted(map(id, done)) == sorted(map(id, jobs))
 
 
 def test_a_file_system_without_locks_is_explained(home, capsys, monkeypatch):

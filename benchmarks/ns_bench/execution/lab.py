@@ -22,12 +22,15 @@ import gymnasium as gym
 
 import ns_agents
 from ns_agents.core.agent import model_of
-from ns_bench.execution import measure
+from ns_agents.core.traits import traits
+from ns_bench.execution import compiling, measure
 from ns_bench.execution.jobs import Context, Job, Record
 from ns_bench.execution.opened import Watcher
 from ns_bench.experiment import catalogue
 from ns_bench.experiment.code import OWN_PACKAGES, ModuleText
 from ns_bench.experiment.fingerprints import Reader, model_digest
+
+REHEARSALS = ("ns_envs/Queue-Lipschitz-v0", "ns_envs/Spring-Lipschitz-v0")  # finite, and continuous
 
 
 class Lab:
@@ -43,8 +46,8 @@ class Lab:
         logging.getLogger("ns_envs").setLevel(logging.ERROR)  # the command has said what was read
         warnings.filterwarnings("ignore", ".*Overriding environment")  # by a module that is imported again
 
-    def do(self, message: bytes, started: Callable[[], None]) -> Record:
-        """The record of a pickled job. `started` is called once only the agent's own work is left."""
+    def do(self, message: bytes, counting: Callable[[bool], None]) -> Record:
+        """The record of a pickled job. `counting` is told when the agent's own work starts and pauses."""
         if self._met_a_class:  # cloudpickle would reuse a script's class, as the last run left it
             gc.collect()
         self._watcher.begin()
@@ -62,8 +65,10 @@ class Lab:
             if job.folder:
                 self._watcher.made.add(Path(job.folder))
                 _make_empty(Path(job.folder))
-            started()
-            return self._with_files(job, measure.play(job, env))
+            with compiling.pausing(counting) as pauses:
+                record = measure.play(job, env)
+            record.facts["seconds"] -= pauses.seconds
+            return self._with_files(job, record)
         finally:
             # Import them afresh if one holds a generator, say, or data that the next job must open too.
             if self._watcher.read_on_import or _state_of(watched) != before:
@@ -104,18 +109,19 @@ class Lab:
 
 def _load(agent: str | type) -> str:
     """Import an agent, so that this is not timed, and give the module that defines it."""
-    if catalogue.is_built_in(agent):
+    if catalogue.is_built_in(agent) and traits(catalogue.agent_class(agent)).packages:
         _warm_up(agent)
     return catalogue.agent_class(agent).__module__
 
 
 @functools.cache
 def _warm_up(name: str) -> None:
-    """A tiny run, so that compiling is not counted in the first real one's time."""
-    continuous = getattr(catalogue.agent_class(name), "supports", None) == "linear-quadratic"
-    env = gym.make(f"ns_envs/{'Spring' if continuous else 'Queue'}-Lipschitz-v0", horizon=300)
-    with contextlib.suppress(ValueError):  # it plays other tasks only
-        ns_agents.run(ns_agents.make(name, env), env, regret=False)
+    """A tiny run, in which the agent's own libraries do what they leave until their first use."""
+    for task in REHEARSALS:
+        env = gym.make(task, horizon=300)
+        with contextlib.suppress(ValueError):  # it does not play this kind of task
+            ns_agents.run(ns_agents.make(name, env), env, regret=False)
+            return
 
 
 def _state_of(names: set[str]) -> str:

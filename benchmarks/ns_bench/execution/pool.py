@@ -44,6 +44,7 @@ class LocalPool:
         self._unclaimed: deque[deque[Job]] = deque()
         self._claimed: list[deque[Job]] = [deque() for _ in self._workers]
         self._running: list[Job | None] = [None for _ in self._workers]
+        self._played: set[Any] = set()  # the agents that have ended a job, and so are compiled
 
     def do(self, jobs: Sequence[Job]) -> Iterator[tuple[Job, Outcome]]:
         by_mdp: dict[str, deque[Job]] = {}
@@ -93,5 +94,15 @@ class LocalPool:
             if not self._claimed[i] and self._unclaimed:
                 self._claimed[i] = self._unclaimed.popleft()
             jobs = self._claimed[i] or max(self._claimed, key=len)
-            self._running[i] = jobs.popleft() if jobs else None
+            if ended := self._running[i]:
+                self._played.add(ended.agent)
+            self._running[i] = self._take(jobs) if jobs else None
             return self._running[i]
+
+    def _take(self, jobs: deque[Job]) -> Job:
+        """The first, unless another worker is still compiling its agent and there is other work."""
+        compiling = {job.agent for job in self.running()} - self._played
+        place = next((place for place, job in enumerate(jobs) if job.agent not in compiling), 0)
+        job = jobs[place]
+        del jobs[place]
+        return job

@@ -8,7 +8,9 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 import traceback
+from collections.abc import Callable
 from typing import IO, Any
 
 from ns_bench.execution.jobs import Context, Outcome
@@ -20,7 +22,6 @@ _THREAD_LIMITS = (
     *("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"),
     *("VECLIB_MAXIMUM_THREADS", "NUMBA_NUM_THREADS"),
 )
-_STARTED = None  # a worker's reply when the agent's own work begins
 
 
 class Worker:
@@ -57,15 +58,14 @@ class Worker:
             late.set()
             _kill(process)
 
-        alarm = threading.Timer(self.context.timeout or 0, give_up)
+        alarm = _Alarm(self.context.timeout, give_up)
         try:
             if self._closed:
                 raise EOFError
             for message in messages:
                 _send(process.stdin, message)
-            while (reply := pickle.load(process.stdout)) is _STARTED:
-                if self.context.timeout:
-                    alarm.start()
+            while isinstance(reply := pickle.load(process.stdout), bool):
+                alarm.count(reply)
             return reply
         except (EOFError, OSError, pickle.UnpicklingError):
             with contextlib.suppress(subprocess.TimeoutExpired):
@@ -78,7 +78,7 @@ class Worker:
                 "A negative code is a signal: -9 often means that memory ran out."
             )
         finally:
-            alarm.cancel()
+            alarm.count(False)
             if late.is_set():  # the reply came just too soon to be lost, but the process is gone
                 self._stop()
 
@@ -96,6 +96,26 @@ class Worker:
             with contextlib.suppress(OSError), process:  # Leaving closes its pipes and reaps it.
                 _kill(process)
             process.wait()
+
+
+class _Alarm:
+    """Rings once it has counted for so many seconds in all. With None, it never does."""
+
+    def __init__(self, seconds: float | None, ring: Callable[[], None]) -> None:
+        self._left, self._ring = seconds, ring
+        self._timer: threading.Timer | None = None
+        self._since = 0.0
+
+    def count(self, counting: bool) -> None:
+        if self._left is None:
+            return
+        if self._timer:
+            self._timer.cancel()
+            self._left -= time.monotonic() - self._since
+            self._timer = None
+        if counting:
+            self._timer, self._since = threading.Timer(self._left, self._ring), time.monotonic()
+            self._timer.start()
 
 
 def _kill(process: subprocess.Popen[bytes]) -> None:
@@ -139,7 +159,7 @@ def _serve() -> None:
                     f"This worker has another version of {', '.join(sorted(differing))} than the command, "
                     "so its numbers could differ. Install the same versions on both."
                 )
-            outcome: Outcome = lab.do(message, lambda: _send(replies, _STARTED))
+            outcome: Outcome = lab.do(message, lambda counting: _send(replies, counting))
         except (Exception, SystemExit):
             outcome = traceback.format_exc()
         _send(replies, outcome)
