@@ -14,11 +14,18 @@ PROGRESS := grep --line-buffered -oE '^(Collecting|Processing) [^ <>=!~]+|^(Inst
 
 .PHONY: benchmark test lint test-newest test-oldest docs speed
 
+# The second part is not in the quick suite, which any agent must be able to play: in one episode, none can learn.
 benchmark: $(BENCH_ENV)/installed
-	$(BENCH_ENV)/bin/ns-bench run
+	@printf '%s\n' "" "Part 1 of 2: agents on three drifting tasks. Compiling, and training PPO, take a few minutes." \
+		"'Relative' is regret on a scale where 0 is the oracle, which plays the best policy of each moment," \
+		"and 1 is random play. 'Told' is what an agent is given about the task." ""
+	$(BENCH_ENV)/bin/ns-bench run quick --no-report $(ARGS)
+	@printf '%s\n' "" "Part 2 of 2: ground that turns slippery within an episode. The oracle trusts the present, and RATS" \
+		"plans for the worst change. 'CVaR 5%' is the mean of the worst 5% of returns: higher is better." ""
+	$(BENCH_ENV)/bin/ns-bench run --envs Bridge Crossing --agents rats oracle random $(ARGS)
 
 test:
-	@$(MAKE) --no-print-directory --jobs 3 lint test-newest test-oldest
+	@$(MAKE) --no-print-directory --jobs 3 lint test-newest test-oldest docs
 
 lint: $(TEST_ENV)/installed
 	$(TEST_ENV)/bin/ruff check .
@@ -45,7 +52,7 @@ $(BENCH_ENV)/installed: EXTRAS := sb3,bench
 $(TEST_ENV)/installed: EXTRAS := dev
 $(BENCH_ENV)/installed $(TEST_ENV)/installed: pyproject.toml constraints.txt
 	@echo "Installing ns-envs[$(EXTRAS)] in $(@D). The first time, this downloads PyTorch and takes some minutes."
-	$(PYTHON) -m venv $(@D)
+	@$(PYTHON) -m venv $(@D)
 	@set -o pipefail; $(@D)/bin/pip install --constraint constraints.txt --editable ".[$(EXTRAS)]" | $(PROGRESS)
 	@touch $@
 
