@@ -58,6 +58,11 @@ def on_page_content(content: str, page: Any, **_: Any) -> str:
     def typeset(formula: re.Match[str]) -> str:
         tag, latex = formula[1], html.unescape(formula[2])
         mathml = convert(latex, display="block" if tag == "div" else "inline")
+        # Left alone, a norm's opening bar grows to the height of the line, and "ln N" reads "lnN".
+        mathml = re.sub("<mo>(?=&#x0(007C|2016);)", '<mo stretchy="false" lspace="0" rspace="0">', mathml)
+        mathml = re.sub(
+            "<mi>(exp|ln|log|sin|cos)</mi>", r'<mo lspace="0.15em" rspace="0.1em">\1</mo>', mathml
+        )
         for command in re.findall(r">(\\[A-Za-z]+)<", mathml):
             log.warning("%s: the LaTeX command %s is unknown, in %s", page.file.src_uri, command, latex)
         return f'<{tag} class="arithmatex">{mathml}</{tag}>'
@@ -77,7 +82,8 @@ def _agents(collection: str) -> Iterator[str]:
         agent = ns_agents.agent_class(name)
         yield f"### {name}"
         yield _entry(agent, f"ns_agents.{agent.__name__}")
-        yield from _constants(agent)
+        if constants := list(_constants(agent)):
+            yield from ["#### Constants", *constants]
         notes = html.escape(inspect.getdoc(inspect.getmodule(agent)) or "")
         yield f"<details><summary>Notes on the method</summary><pre><code>{notes}</code></pre></details>"
 
