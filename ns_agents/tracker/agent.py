@@ -67,7 +67,7 @@ def observe(
     error, alarm = learn_reward(memory, s, a, slot, reward)
     chance, evidence = count_transition(memory, s, a, slot)
     switched = False
-    if memory.settings.remembers and memory.outcomes[s, a, slot].visits > 0:
+    if memory.settings.remembers and memory.outcomes[slot].visits > 0:
         switched = recognise(memory, s, a, slot, reward, error, chance, evidence)
     _note_visit(memory, s, a, slot, reward)
 
@@ -83,7 +83,7 @@ def observe(
 
 @hot
 def _note_visit(memory: TrackerMemory, s: int, a: int, slot: int, reward: float) -> None:
-    now, pair, outcome = memory.now[0], memory.pairs[s, a], memory.outcomes[s, a, slot]
+    now, pair, outcome = memory.now[0], memory.pairs[s, a], memory.outcomes[slot]
     if pair.visits == 0:
         now.n_tried += 1
     else:

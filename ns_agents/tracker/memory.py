@@ -1,6 +1,7 @@
 """What the tracker remembers.
 
 An outcome is a (state, action, next state) that has been seen; next state S stands for termination.
+It has a slot: an index into the arrays of outcomes, where each pair owns a block of consecutive slots.
 An axis of length K has an entry for each time scale, and one of length M for each regime. A time scale
 has its own clock, `age`, which grows by about 1 while the world becomes unrelated to what it was.
 """
@@ -11,10 +12,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ns_envs import checks
-from ns_envs.kernels.jit import record, scalars
+from ns_envs.kernels.jit import Record, hot, record, scalars
 
 OUTCOME_CELLS = 2**20  # past this many, a pair's rarest outcome gives way to a new one
 FEWEST_SLOTS = 32
+SMALL_BLOCK = 16  # most pairs never outgrow one, so the memory of their full blocks is never touched
 PACE_RATIO = 4  # between neighbouring time scales
 N_TRENDS = 4  # shared features beside one for each action: constant, state, action and move
 N_TRUSTS, N_CAPS = 5, 7  # candidates 1, 4, 16, ... for the visits that old counts are worth
@@ -26,8 +28,8 @@ def _record(floats: str, integers: str = "") -> np.dtype:
     return record(**dict.fromkeys(floats.split(), np.float64), **dict.fromkeys(integers.split(), np.int64))
 
 
-# `step` is that of the last visit.
-PAIR = _record("visits last_reward hope", "step n_outcomes")
+# `step` is that of the last visit. A pair's block has `room` slots from `first`.
+PAIR = _record("visits last_reward hope", "step n_outcomes first room")
 OUTCOME = _record("visits last_reward mean_reward noise_sum noise_weight", "step")
 FILTER = _record(
     "pace age loss surprise spread_sum spread_weight miss_sum miss_weight shared_age shared_looks",
@@ -38,7 +40,7 @@ RATE = _record("base exposure")
 MOVE = _record("seen expected")
 SLOPE = _record("value evidence information")
 TALLY = record(count=np.float64, mean=np.float32, variance=np.float32)
-WAITING = _record("reward miss weight", "state action slot")
+WAITING = _record("reward miss weight", "state action place")  # the place in its block, which may move
 
 
 class TrackerSettings(NamedTuple):
@@ -72,7 +74,7 @@ class Rewards(NamedTuple):
 
     filters: np.ndarray  # (K,)
     levels: np.ndarray  # (S, A, K)
-    offsets: np.ndarray  # (S, A, K, slots)
+    offsets: np.ndarray  # (K, slots)
     weights: np.ndarray  # (K, features), as are their mean and spread over the ages
     usual: np.ndarray
     spread: np.ndarray
@@ -81,8 +83,8 @@ class Rewards(NamedTuple):
 
 
 class Transitions(NamedTuple):
-    rates: np.ndarray  # (S, A, slots)
-    recent: np.ndarray  # (S, A, K, slots); times `unit`, they are the discounted counts
+    rates: np.ndarray  # (slots,)
+    recent: np.ndarray  # (K, slots); times `unit`, they are the discounted counts
     unit: np.ndarray  # (S, A, K), as are the counts' sums
     recent_total: np.ndarray
     moves: np.ndarray  # (K, 2 S + 1), by S + next state - state, as are the next two
@@ -95,7 +97,7 @@ class Transitions(NamedTuple):
 
 
 class Regimes(NamedTuple):
-    tallies: np.ndarray  # (S, A, M, slots): each outcome's count, its mean reward and that mean's variance
+    tallies: np.ndarray  # (M, slots): each outcome's count, its mean reward and that mean's variance
     totals: np.ndarray  # (S, A, M)
     steps: np.ndarray  # (M,)
     belief: np.ndarray  # (M,)
@@ -108,10 +110,10 @@ class TrackerMemory(NamedTuple):
     settings: TrackerSettings
     now: np.ndarray
     pairs: np.ndarray  # (S, A)
-    outcomes: np.ndarray  # (S, A, slots), as are the next two
+    outcomes: np.ndarray  # (slots,), as are the next three
     successor: np.ndarray
     probability: np.ndarray
-    payoff: np.ndarray  # (slots,): each outcome's reward, for the pair last estimated
+    payoff: np.ndarray  # each outcome's reward, when its pair was last estimated
     rewards: Rewards
     transitions: Transitions
     regimes: Regimes
@@ -121,15 +123,25 @@ class TrackerMemory(NamedTuple):
     changes: np.ndarray
 
 
+@hot
+def slots_of(pair: Record) -> range:
+    return range(np.uintp(pair.first), np.uintp(pair.first + pair.n_outcomes))
+
+
 def new_memory(settings: TrackerSettings, n_states: int, n_actions: int, discount: float) -> TrackerMemory:
-    slots = min(n_states + 1, max(OUTCOME_CELLS // (n_states * n_actions), FEWEST_SLOTS))
+    n_pairs = n_states * n_actions
+    full_block = min(n_states + 1, max(OUTCOME_CELLS // n_pairs, FEWEST_SLOTS))
+    first_block = SMALL_BLOCK if full_block > FEWEST_SLOTS else full_block
+    slots = n_pairs * (first_block + full_block * (first_block < full_block))
     shape, n_regimes = (n_states, n_actions, slots), 16 if settings.remembers else 1
     n_scales = 1 + int(math.log(max(settings.fastest_pace / settings.slowest_pace, 1), PACE_RATIO))
-    cell_bytes = OUTCOME.itemsize + RATE.itemsize + 12 + 16 * n_scales + TALLY.itemsize * n_regimes
-    n_bytes = math.prod(shape) * cell_bytes + 8 * n_scales * (n_actions + N_TRENDS) ** 2
+    cell_bytes = OUTCOME.itemsize + RATE.itemsize + 20 + 16 * n_scales + TALLY.itemsize * n_regimes
+    n_bytes = slots * cell_bytes + 8 * n_scales * (n_actions + N_TRENDS) ** 2
     checks.fits_in_memory("The tracker's model", n_bytes, "Use fewer states or actions.")
 
-    counts = "steps n_visited n_tried n_outcomes n_changes switch_step alarm_step tilt_step"
+    counts = (
+        "steps n_visited n_tried n_outcomes n_changes switch_step alarm_step tilt_step free_slot full_block"
+    )
     planning = "next_pair refresh_work sweep_work"
     now = scalars(
         **dict.fromkeys(f"{counts} {planning} reward_scale row_scale tilt_scale".split(), np.int64),
@@ -141,13 +153,16 @@ def new_memory(settings: TrackerSettings, n_states: int, n_actions: int, discoun
     now["reward_scale"] = now["row_scale"] = now["tilt_scale"] = min(1, n_scales - 1)
     for pooled in ("noise", "offset"):  # one imagined sample with a deviation of 0.1
         now[f"{pooled}_sum"], now[f"{pooled}_weight"] = 0.01, 1
+    now["free_slot"], now["full_block"] = n_pairs * first_block, full_block
+    pairs = np.zeros(shape[:2], PAIR)
+    pairs["first"], pairs["room"] = first_block * np.arange(n_pairs).reshape(pairs.shape), first_block
     return TrackerMemory(
         settings,
         now,
-        np.zeros(shape[:2], PAIR),
-        np.zeros(shape, OUTCOME),
-        np.zeros(shape, np.uint32),
-        np.zeros(shape),
+        pairs,
+        np.zeros(slots, OUTCOME),
+        np.zeros(slots, np.uint32),
+        np.zeros(slots),
         np.zeros(slots),
         _new_rewards(*shape, settings.slowest_pace * PACE_RATIO ** np.arange(n_scales)),
         _new_transitions(*shape, n_scales),
@@ -163,7 +178,7 @@ def _new_rewards(S: int, A: int, slots: int, paces: np.ndarray) -> Rewards:
     K, n_features = len(paces), A + N_TRENDS
     filters = np.zeros(K, FILTER)
     filters["pace"], filters["shared_looks"] = paces, 1
-    levels, offsets = np.zeros((S, A, K), LEVEL), np.zeros((S, A, K, slots))
+    levels, offsets = np.zeros((S, A, K), LEVEL), np.zeros((K, slots))
     weights, usual, spread = np.zeros((3, K, n_features))
     covariance = np.zeros((K, n_features, n_features))
     return Rewards(filters, levels, offsets, weights, usual, spread, covariance, np.zeros(n_features))
@@ -171,8 +186,8 @@ def _new_rewards(S: int, A: int, slots: int, paces: np.ndarray) -> Rewards:
 
 def _new_transitions(S: int, A: int, slots: int, K: int) -> Transitions:
     return Transitions(
-        rates=np.zeros((S, A, slots), RATE),
-        recent=np.zeros((S, A, K, slots)),
+        rates=np.zeros(slots, RATE),
+        recent=np.zeros((K, slots)),
         unit=np.ones((S, A, K)),
         recent_total=np.zeros((S, A, K)),
         moves=np.zeros((K, 2 * S + 1), MOVE),
@@ -193,7 +208,7 @@ def _new_regimes(S: int, A: int, slots: int, M: int) -> Regimes:
     )
     now["n_regimes"], now["resolution"] = 1, 0.02
     return Regimes(
-        tallies=np.zeros((S, A, M, slots), TALLY),
+        tallies=np.zeros((M, slots), TALLY),
         totals=np.zeros((S, A, M)),
         steps=np.zeros(M),
         belief=1.0 * (np.arange(M) == 0),

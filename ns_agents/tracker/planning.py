@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ns_agents.tracker.memory import TrackerMemory
+from ns_agents.tracker.memory import TrackerMemory, slots_of
 from ns_agents.tracker.regimes import recall_reward, recall_row
 from ns_agents.tracker.rewards import estimate_payoffs
 from ns_agents.tracker.transitions import estimate_row
@@ -20,13 +20,14 @@ def plan(memory: TrackerMemory, s: int, a: int, all_are_stale: bool) -> None:
     """Estimate the pair just played and others in turn, since hopes grow stale slowly. Then sweep, if due."""
     now, (_, n_actions) = memory.now[0], memory.pairs.shape
     whole = now.n_outcomes + memory.pairs.size
-    _set_hope(memory, s, a)
     now.refresh_work += REFRESH_WORK + whole * all_are_stale
-    while now.refresh_work > 0:
+    while True:
+        _set_hope(memory, s, a)  # called in one place, since each is compiled in full
+        if now.refresh_work <= 0:
+            break
         now.next_pair = (now.next_pair + 1) % memory.pairs.size
-        state, action = np.uintp(now.next_pair // n_actions), np.uintp(now.next_pair % n_actions)
-        now.refresh_work -= 1 + memory.pairs[state, action].n_outcomes
-        _set_hope(memory, state, action)
+        s, a = np.uintp(now.next_pair // n_actions), np.uintp(now.next_pair % n_actions)
+        now.refresh_work -= 1 + memory.pairs[s, a].n_outcomes
     now.sweep_work += SWEEP_WORK
     if now.sweep_work >= whole:
         now.sweep_work = 0
@@ -42,9 +43,9 @@ def _set_hope(memory: TrackerMemory, s: int, a: int) -> None:
     evidence = recall_row(memory, s, a, estimate_row(memory, s, a))
     level_variance, shared_variance = estimate_payoffs(memory, s, a)
     reward = worth = square = 0.0
-    for slot in range(np.uintp(pair.n_outcomes)):
-        chance, payoff = memory.probability[s, a, slot], memory.payoff[slot]
-        value = payoff + memory.values[memory.successor[s, a, slot]]
+    for slot in slots_of(pair):
+        chance, payoff = memory.probability[slot], memory.payoff[slot]
+        value = payoff + memory.values[memory.successor[slot]]
         reward += chance * payoff
         worth += chance * value
         square += chance * value**2
@@ -71,8 +72,8 @@ def best_action(memory: TrackerMemory, state: int) -> tuple[int, float]:
     s, chosen, best = np.uintp(state), 0, -math.inf
     for action in range(memory.pairs.shape[1]):
         pair, future = memory.pairs[s, action], 0.0
-        for slot in range(np.uintp(pair.n_outcomes)):
-            future += memory.probability[s, action, slot] * memory.values[memory.successor[s, action, slot]]
+        for slot in slots_of(pair):
+            future += memory.probability[slot] * memory.values[memory.successor[slot]]
         value = pair.hope + memory.now[0].discount * future if pair.visits > 0 else 1.0
         if value > best:
             chosen, best = action, value

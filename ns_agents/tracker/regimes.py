@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from ns_agents.tracker.memory import DELAY, N_CAPS, TrackerMemory
+from ns_agents.tracker.memory import DELAY, N_CAPS, TrackerMemory, slots_of
 from ns_agents.tracker.noise import noise_of
 from ns_agents.tracker.tilts import rescale
 from ns_agents.tracker.transitions import worth_of
@@ -43,7 +43,7 @@ def recognise(
     The filters missed its reward by `error`, and gave it a `chance` that rested on `evidence` visits.
     """
     regimes, now = memory.regimes, memory.regimes.now[0]
-    outcome, lag = memory.outcomes[s, a, slot], memory.now[0].steps - memory.pairs[s, a].step
+    outcome, lag = memory.outcomes[slot], memory.now[0].steps - memory.pairs[s, a].step
     noise, weight = noise_of(memory.now[0], outcome), lag / (lag + ABSENCE)
     now.between_sum += weight * ((reward - outcome.mean_reward) ** 2 - noise)
     now.between_weight += weight
@@ -51,7 +51,7 @@ def recognise(
     now.strangeness = max(0.0, now.strangeness + lead - HANDICAP)
     _weigh_caps(memory, s, a, slot, chance, evidence)
 
-    tally, before = regimes.tallies[s, a, np.uintp(now.current), slot], now.current
+    tally, before = regimes.tallies[np.uintp(now.current), slot], now.current
     miss = (reward - tally.mean) ** 2 - noise * (1 + 1 / max(tally.count, 1))
     weight *= tally.count > 0
     if now.strangeness > STRANGE:
@@ -65,7 +65,7 @@ def recognise(
     step = regimes.waiting[now.n_waiting % DELAY]
     if now.n_waiting >= DELAY:
         _credit(memory, step)
-    step.state, step.action, step.slot = s, a, slot
+    step.state, step.action, step.place = s, a, np.int64(slot) - memory.pairs[s, a].first
     step.reward, step.miss, step.weight = reward, miss, weight
     now.n_waiting += 1
     return now.current != before
@@ -75,12 +75,12 @@ def recognise(
 def recall_row(memory: TrackerMemory, s: int, a: int, evidence: float) -> float:
     """Add the current regime's counts to probabilities worth `evidence` visits. Give their new worth."""
     regimes, now = memory.regimes, memory.regimes.now[0]
-    tallies, visits = regimes.tallies[s, a, np.uintp(now.current)], regimes.totals[s, a, now.current]
+    tallies, visits = regimes.tallies[np.uintp(now.current)], regimes.totals[s, a, now.current]
     if visits == 0:
         return evidence
-    worth, chances = worth_of(visits, now.cap), memory.probability[s, a]
+    worth, chances = worth_of(visits, now.cap), memory.probability
     kept, per_count = evidence / (evidence + worth), worth / (evidence + worth) / visits
-    for slot in range(np.uintp(memory.pairs[s, a].n_outcomes)):
+    for slot in slots_of(memory.pairs[s, a]):
         chances[slot] = kept * chances[slot] + per_count * tallies[slot].count
     return evidence + worth
 
@@ -99,8 +99,8 @@ def recall_reward(memory: TrackerMemory, s: int, a: int, variance: float) -> tup
         if belief < UNLIKELY:
             continue
         covered = difference = error = gain = 0.0
-        for slot in range(np.uintp(memory.pairs[s, a].n_outcomes)):
-            tally, chance = regimes.tallies[s, a, m, slot], memory.probability[s, a, slot]
+        for slot in slots_of(memory.pairs[s, a]):
+            tally, chance = regimes.tallies[m, slot], memory.probability[slot]
             chance *= tally.count > 0
             covered += chance
             difference += chance * (tally.mean - memory.payoff[slot])
@@ -120,7 +120,7 @@ def _update_belief(
     memory: TrackerMemory, s: int, a: int, slot: int, reward: float, noise: float, error: float, chance: float
 ) -> tuple[float, np.uintp]:
     """A step of the forward algorithm. Give the filters' lead in log likelihood, and the best regime."""
-    regimes, now, outcome = memory.regimes, memory.regimes.now[0], memory.outcomes[s, a, slot]
+    regimes, now, outcome = memory.regimes, memory.regimes.now[0], memory.outcomes[slot]
     between = max(now.between_sum / now.between_weight, 0.0)
     # Differences finer than the resolution do not tell regimes apart.
     blur = noise + now.resolution * between + 1e-4 * memory.now[0].reward_variance
@@ -128,7 +128,7 @@ def _update_belief(
     hazard = (now.n_switches + 1) / (memory.now[0].steps + 100)
     total, top, likeliest = 0.0, 0.0, np.uintp(0)
     for m in range(np.uintp(now.n_regimes)):
-        tally, is_current = regimes.tallies[s, a, m, slot], m == now.current
+        tally, is_current = regimes.tallies[m, slot], m == now.current
         known = tally.count * between / (tally.count * between + noise)
         expected = outcome.mean_reward + known * (tally.mean - outcome.mean_reward)
         density = _density(reward - expected, blur + (1 - known) * between)
@@ -159,7 +159,7 @@ def _weigh_caps(memory: TrackerMemory, s: int, a: int, slot: int, chance: float,
     visits = regimes.totals[s, a, now.current]
     if visits == 0:
         return
-    frequency, top, candidate = regimes.tallies[s, a, now.current, slot].count / visits, 0.0, 1.0
+    frequency, top, candidate = regimes.tallies[now.current, slot].count / visits, 0.0, 1.0
     for i in range(N_CAPS):
         worth = worth_of(visits, candidate)
         regimes.cap_belief[i] *= (worth * frequency + evidence * chance) / (worth + evidence)
@@ -185,8 +185,8 @@ def _start_regime(memory: TrackerMemory) -> None:
             for a in range(memory.pairs.shape[1]):
                 if regimes.totals[s, a, new] > 0:
                     regimes.totals[s, a, new] = 0
-                    for slot in range(memory.pairs[s, a].n_outcomes):
-                        regimes.tallies[s, a, new, slot].count = 0
+                    for slot in slots_of(memory.pairs[s, a]):
+                        regimes.tallies[new, slot].count = 0
     for m in range(now.n_regimes):
         regimes.belief[m] = m == new
     regimes.steps[new], now.current, now.strangeness = 0, new, 0.0
@@ -196,11 +196,12 @@ def _start_regime(memory: TrackerMemory) -> None:
 def _credit(memory: TrackerMemory, step: Record) -> None:
     """Add a step to the current regime, and note how far that regime had missed its reward."""
     regimes, now = memory.regimes, memory.regimes.now[0]
-    s, a, m, slot = np.uintp(step.state), np.uintp(step.action), np.uintp(now.current), np.uintp(step.slot)
-    tally = regimes.tallies[s, a, m, slot]
+    s, a, m = np.uintp(step.state), np.uintp(step.action), np.uintp(now.current)
+    slot = np.uintp(memory.pairs[s, a].first + step.place)
+    tally = regimes.tallies[m, slot]
     count = tally.count + 1.0
     tally.count, tally.mean = count, tally.mean + (step.reward - tally.mean) / count
-    tally.variance = noise_of(memory.now[0], memory.outcomes[s, a, slot]) / count
+    tally.variance = noise_of(memory.now[0], memory.outcomes[slot]) / count
     regimes.totals[s, a, m] += 1
     regimes.steps[m] += 1
     now.misfit_sum += step.weight * (step.miss - now.misfit_sum / MISFIT_MEMORY)

@@ -11,7 +11,7 @@ import math
 
 import numpy as np
 
-from ns_agents.tracker.memory import TrackerMemory
+from ns_agents.tracker.memory import TrackerMemory, slots_of
 from ns_agents.tracker.noise import age_since, learn_noise, learn_signal, noise_of, offset_prior
 from ns_envs.kernels.jit import Record, hot
 
@@ -26,7 +26,7 @@ WANDER_STEPS = 16
 @hot
 def learn_reward(memory: TrackerMemory, s: int, a: int, slot: int, reward: float) -> tuple[float, bool]:
     """Filter one reward at each time scale. Give the leader's error, and whether it raised an alarm."""
-    now, pair, outcome = memory.now[0], memory.pairs[s, a], memory.outcomes[s, a, slot]
+    now, pair, outcome = memory.now[0], memory.pairs[s, a], memory.outcomes[slot]
     learn_signal(now, pair, reward)
     noise, prior = noise_of(now, outcome), offset_prior(now)
     # The floor: without noise, an offset would keep the other parts' errors of its first visit for good.
@@ -76,17 +76,17 @@ def kalman_step(
     """Update filter k. Give its error, that error's square over its variance, and the level's gain."""
     rewards = memory.rewards
     scale, level = rewards.filters[k], rewards.levels[s, a, k]
-    shared, shared_variance = _shared_now(memory, k, s, a, memory.successor[s, a, slot] - 1.0 * s)
+    shared, shared_variance = _shared_now(memory, k, s, a, memory.successor[slot] - 1.0 * s)
     if memory.pairs[s, a].visits == 0:
         level.mean = level.usual = reward - shared
         level.variance, level.looks, level.age = noise + shared_variance, 1.0, scale.age
         return 0.0, 0.0, 1.0
 
     mean, level_variance = level_now(memory, scale, level)
-    error = reward - shared - mean - rewards.offsets[s, a, k, slot]
+    error = reward - shared - mean - rewards.offsets[k, slot]
     precision = 1 / (shared_variance + level_variance + offset_variance + noise)
     level_gain = level_variance * precision
-    rewards.offsets[s, a, k, slot] += error * offset_variance * precision
+    rewards.offsets[k, slot] += error * offset_variance * precision
     level.mean, level.variance = mean + level_gain * error, level_variance * (1 - level_gain)
     weights, covariance, pull = rewards.weights[k], rewards.covariance[k], rewards.pull
     for i in range(np.uintp(len(pull))):
@@ -103,14 +103,14 @@ def kalman_step(
 def estimate_payoffs(memory: TrackerMemory, s: int, a: int) -> tuple[float, float]:
     """Fill `payoff` from the leader. Give the variances of the pair's level and of the shared part."""
     k, rewards = np.uintp(memory.now[0].reward_scale), memory.rewards
-    scale, successor, offsets = rewards.filters[k], memory.successor[s, a], rewards.offsets[s, a, k]
+    scale, successor, offsets = rewards.filters[k], memory.successor, rewards.offsets[k]
     place = 0.0
-    for slot in range(np.uintp(memory.pairs[s, a].n_outcomes)):
-        place += memory.probability[s, a, slot] * successor[slot]
+    for slot in slots_of(memory.pairs[s, a]):
+        place += memory.probability[slot] * successor[slot]
     shared, shared_variance = _shared_now(memory, k, s, a, place - s)
     level, level_variance = level_now(memory, scale, rewards.levels[s, a, k])
     per_move = 2 * rewards.weights[k, -1] / len(memory.pairs)
-    for slot in range(np.uintp(memory.pairs[s, a].n_outcomes)):
+    for slot in slots_of(memory.pairs[s, a]):
         memory.payoff[slot] = shared + level + offsets[slot] + per_move * (successor[slot] - place)
     if memory.settings.calibrates:
         level_variance *= (scale.miss_sum + MISS_PRIOR) / (scale.miss_weight + MISS_PRIOR)

@@ -11,7 +11,7 @@ import math
 
 import numpy as np
 
-from ns_agents.tracker.memory import TrackerMemory
+from ns_agents.tracker.memory import TrackerMemory, slots_of
 from ns_envs.kernels.jit import hot
 
 LEAST_BELIEF = 1e-6  # of the greatest, added at each update so that no candidate dies
@@ -24,12 +24,12 @@ def expose(memory: TrackerMemory, s: int, a: int, seen: int, share: float) -> No
     """Add to each move what the bases expected of it, and to each base what the tilts did."""
     transitions, k = memory.transitions, np.uintp(memory.now[0].tilt_scale)
     total = mean = square = 0.0
-    for slot in range(np.uintp(memory.pairs[s, a].n_outcomes)):
-        rate, move = transitions.rates[s, a, slot], _move(memory, s, a, slot)
+    for slot in slots_of(memory.pairs[s, a]):
+        rate, move = transitions.rates[slot], _move(memory, s, a, slot)
         leaning = rate.base * transitions.leans[k, move]
         transitions.new_moves[move].expected += leaning * share
         rate.exposure += transitions.tilts[k, move] * share
-        place = 1.0 * memory.successor[s, a, slot] - memory.successor[s, a, seen]
+        place = 1.0 * memory.successor[slot] - memory.successor[seen]
         total, mean, square = total + leaning, mean + leaning * place, square + leaning * place**2
     transitions.new_moves[_move(memory, s, a, seen)].seen += 1
     # One step of Fisher scoring: the next state's deviation from its mean, against its variance.
@@ -65,8 +65,8 @@ def weigh_tilts(memory: TrackerMemory, s: int, a: int, seen: int) -> None:
     transitions, belief, top = memory.transitions, memory.transitions.tilt_belief, 0.0
     for k in range(np.uintp(len(belief))):
         total, tilts = 0.0, transitions.tilts[k]
-        for slot in range(np.uintp(memory.pairs[s, a].n_outcomes)):
-            total += transitions.rates[s, a, slot].base * tilts[_move(memory, s, a, slot)]
+        for slot in slots_of(memory.pairs[s, a]):
+            total += transitions.rates[slot].base * tilts[_move(memory, s, a, slot)]
         belief[k] *= tilts[_move(memory, s, a, seen)] / total
         if belief[k] > top:
             top, memory.now[0].tilt_scale = belief[k], k
@@ -75,16 +75,16 @@ def weigh_tilts(memory: TrackerMemory, s: int, a: int, seen: int) -> None:
 
 @hot
 def _move(memory: TrackerMemory, s: int, a: int, slot: int) -> np.uintp:
-    return np.uintp(len(memory.pairs)) - np.uintp(s) + np.uintp(memory.successor[s, a, slot])
+    return np.uintp(len(memory.pairs)) - np.uintp(s) + np.uintp(memory.successor[slot])
 
 
 @hot
 def fill_rates(memory: TrackerMemory, s: int, a: int) -> float:
     """Put base * tilt in the place of a pair's probabilities, and give the sum."""
     total, tilts = 0.0, memory.transitions.tilts[np.uintp(memory.now[0].tilt_scale)]
-    for slot in range(np.uintp(memory.pairs[s, a].n_outcomes)):
-        rate = memory.transitions.rates[s, a, slot].base * tilts[_move(memory, s, a, slot)]
-        memory.probability[s, a, slot] = rate
+    for slot in slots_of(memory.pairs[s, a]):
+        rate = memory.transitions.rates[slot].base * tilts[_move(memory, s, a, slot)]
+        memory.probability[slot] = rate
         total += rate
     return total
 

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from ns_agents.tracker.memory import N_TRUSTS, TrackerMemory
+from ns_agents.tracker.memory import N_TRUSTS, TrackerMemory, slots_of
 from ns_agents.tracker.tilts import TINY, elapsed, expose, fill_rates, rescale, weigh_tilts
 from ns_envs.kernels.jit import Record, hot
 
@@ -15,21 +15,40 @@ from ns_envs.kernels.jit import Record, hot
 @hot
 def find_outcome(memory: TrackerMemory, s: int, a: int, next_state: int) -> int:
     """The slot of an outcome, which is given one if it is new."""
-    pair, outcomes = memory.pairs[s, a], memory.outcomes[s, a]
-    for slot in range(pair.n_outcomes):
-        if memory.successor[s, a, slot] == next_state:
+    now, pair, outcomes = memory.now[0], memory.pairs[s, a], memory.outcomes
+    for slot in slots_of(pair):
+        if memory.successor[slot] == next_state:
             return slot
-    slot = pair.n_outcomes
-    if slot < len(outcomes):
+    if pair.n_outcomes == pair.room < now.full_block:
+        _move_to_full_block(memory, pair)
+    if pair.n_outcomes < pair.room:
+        slot = np.uintp(pair.first + pair.n_outcomes)
         pair.n_outcomes += 1
-        memory.now[0].n_outcomes += 1
+        now.n_outcomes += 1
     else:  # the newcomer takes over the counts of the rarest, so that they still sum to the pair's
-        slot = 0
-        for other in range(len(outcomes)):
+        slot = np.uintp(pair.first)
+        for other in slots_of(pair):
             if outcomes[other].visits < outcomes[slot].visits:
                 slot = other
-    memory.successor[s, a, slot] = next_state
+    memory.successor[slot] = next_state
     return slot
+
+
+@hot
+def _move_to_full_block(memory: TrackerMemory, pair: Record) -> None:
+    now = memory.now[0]
+    for place in range(pair.n_outcomes):
+        old, new = np.uintp(pair.first + place), np.uintp(now.free_slot + place)
+        memory.outcomes[new], memory.successor[new] = memory.outcomes[old], memory.successor[old]
+        memory.probability[new] = memory.probability[old]
+        memory.transitions.rates[new] = memory.transitions.rates[old]
+        for k in range(len(memory.rewards.filters)):
+            memory.rewards.offsets[k, new] = memory.rewards.offsets[k, old]
+            memory.transitions.recent[k, new] = memory.transitions.recent[k, old]
+        for m in range(len(memory.regimes.tallies)):
+            memory.regimes.tallies[m, new] = memory.regimes.tallies[m, old]
+    pair.first, pair.room = now.free_slot, now.full_block
+    now.free_slot += now.full_block
 
 
 @hot
@@ -41,8 +60,8 @@ def estimate_row(memory: TrackerMemory, s: int, a: int) -> float:
     evidence = kept * transitions.recent_total[s, a, k] + lifetime
     per_count = kept * transitions.unit[s, a, k] / evidence
     per_rate = lifetime / evidence / fill_rates(memory, s, a)
-    chances, counts = memory.probability[s, a], transitions.recent[s, a, k]
-    for slot in range(np.uintp(pair.n_outcomes)):
+    chances, counts = memory.probability, transitions.recent[k]
+    for slot in slots_of(pair):
         chances[slot] = per_rate * chances[slot] + per_count * counts[slot]
     return evidence
 
@@ -57,9 +76,9 @@ def count_transition(memory: TrackerMemory, s: int, a: int, seen: int) -> tuple[
     _discount_counts(memory, s, a)
     chance = evidence = 1.0
     # Only a choice among known outcomes says anything about tilts.
-    if memory.outcomes[s, a, seen].visits > 0 and pair.n_outcomes > 1:
+    if memory.outcomes[seen].visits > 0 and pair.n_outcomes > 1:
         share = 1 / fill_rates(memory, s, a)
-        frequency, lifetime = share * memory.probability[s, a, seen], worth_of(pair.visits, now.trust)
+        frequency, lifetime = share * memory.probability[seen], worth_of(pair.visits, now.trust)
         chance, evidence = _shrunk(memory, s, a, np.uintp(now.row_scale), seen, frequency, lifetime)
         expose(memory, s, a, seen, share)
         # A sample of the steps is enough to weigh so few candidates.
@@ -68,15 +87,15 @@ def count_transition(memory: TrackerMemory, s: int, a: int, seen: int) -> tuple[
         if now.steps % 4 == 0:
             weigh_tilts(memory, s, a, seen)
     else:
-        for slot in range(np.uintp(pair.n_outcomes)):
-            known = memory.outcomes[s, a, slot].visits > 0
-            transitions.rates[s, a, slot].exposure += 1 if known else pair.visits + 1
-    for slot in range(np.uintp(pair.n_outcomes)):
-        rate = transitions.rates[s, a, slot]
-        rate.base = (memory.outcomes[s, a, slot].visits + (slot == seen)) / rate.exposure
+        for slot in slots_of(pair):
+            known = memory.outcomes[slot].visits > 0
+            transitions.rates[slot].exposure += 1 if known else pair.visits + 1
+    for slot in slots_of(pair):
+        rate = transitions.rates[slot]
+        rate.base = (memory.outcomes[slot].visits + (slot == seen)) / rate.exposure
     for k in range(np.uintp(len(transitions.tilts))):
         transitions.recent_total[s, a, k] += 1
-        transitions.recent[s, a, k, seen] += 1 / transitions.unit[s, a, k]
+        transitions.recent[k, seen] += 1 / transitions.unit[s, a, k]
     return chance, evidence
 
 
@@ -90,11 +109,11 @@ def worth_of(visits: float, cap: float) -> float:
 def _discount_counts(memory: TrackerMemory, s: int, a: int) -> None:
     pair, transitions = memory.pairs[s, a], memory.transitions
     for k in range(np.uintp(len(transitions.tilts))):
-        kept, counts = _kept(memory, pair, k), transitions.recent[s, a, k]
+        kept, counts = _kept(memory, pair, k), transitions.recent[k]
         transitions.recent_total[s, a, k] *= kept
         transitions.unit[s, a, k] *= kept
         if transitions.unit[s, a, k] < 1e-50:
-            for slot in range(np.uintp(pair.n_outcomes)):
+            for slot in slots_of(pair):
                 counts[slot] = counts[slot] * transitions.unit[s, a, k] + TINY
             transitions.unit[s, a, k] = 1.0
 
@@ -106,7 +125,7 @@ def _shrunk(
     """An outcome's chance from the counts of scale k and a `frequency` worth some visits, and their sum."""
     transitions = memory.transitions
     evidence = transitions.recent_total[s, a, k] + worth
-    count = transitions.recent[s, a, k, slot] * transitions.unit[s, a, k]
+    count = transitions.recent[k, slot] * transitions.unit[s, a, k]
     return (count + worth * frequency) / evidence, evidence
 
 

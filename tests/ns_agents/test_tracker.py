@@ -24,24 +24,30 @@ def tracked(env, **params):
     return agent, ns_agents.run(agent, env, seed=0)
 
 
+def row_sums(memory):
+    sums = [memory.probability[pair["first"] :][: pair["n_outcomes"]].sum() for pair in memory.pairs.flat]
+    return np.reshape(sums, memory.pairs.shape)
+
+
 def test_the_reward_filter_takes_the_textbook_kalman_step():
     env = gym.make("ns_envs/Queue-Drift-v0", horizon=500)
     memory = tracked(env)[0].memory
     state, action = np.unravel_index(memory.pairs["visits"].argmax(), memory.pairs.shape)
     S, A = memory.pairs.shape
-    move = int(memory.successor[state, action, 0]) - state
+    slot = memory.pairs["first"][state, action]
+    move = int(memory.successor[slot]) - state
     rewards, k = memory.rewards, 0
     level = rewards.levels[state, action, k]
     features = np.r_[np.arange(A) == action, 1, 2 * state / S - 1, 4 * action / A, 2 * move / S, 1, 1]
     mean, level_variance = level_now(memory, rewards.filters[k], level)
-    before = np.r_[rewards.weights[k], mean, rewards.offsets[state, action, k, 0]]
+    before = np.r_[rewards.weights[k], mean, rewards.offsets[k, slot]]
     covariance = block_diag(rewards.covariance[k], level_variance, 0.002)
     variance = features @ covariance @ features + 0.01
     gain, expected_error = covariance @ features / variance, 0.9 - before @ features
 
-    error, surprise, _ = kalman_step(memory, k, state, action, 0, 0.9, 0.002, 0.01)
+    error, surprise, _ = kalman_step(memory, k, state, action, slot, 0.9, 0.002, 0.01)
     assert (error, surprise) == pytest.approx((expected_error, expected_error**2 / variance))
-    after = np.r_[rewards.weights[k], level["mean"], rewards.offsets[state, action, k, 0]]
+    after = np.r_[rewards.weights[k], level["mean"], rewards.offsets[k, slot]]
     np.testing.assert_allclose(after, before + gain * expected_error)
     posterior = covariance - np.outer(gain, features @ covariance)
     np.testing.assert_allclose(rewards.covariance[k], posterior[:-2, :-2], atol=1e-15)
@@ -131,7 +137,7 @@ def test_its_estimates_stay_finite_distributions(seed, S, A, scale):
     agent = ns_agents.make("tracker", env)
     ns_agents.run(agent, env, seed=seed, regret=False)
     memory = agent.memory
-    np.testing.assert_allclose(memory.probability.sum(axis=2), memory.pairs["visits"] > 0)
+    np.testing.assert_allclose(row_sums(memory), memory.pairs["visits"] > 0)
     assert np.isfinite(memory.pairs["hope"]).all()
     assert np.isfinite(memory.values).all()
 
@@ -140,7 +146,17 @@ def test_a_pair_with_too_many_outcomes_keeps_a_distribution(monkeypatch):
     monkeypatch.setattr(tracker_memory, "OUTCOME_CELLS", 0)
     agent, _ = tracked(gym.make("ns_envs/RandomMDP-Stationary-v0", n_states=60, n_actions=1, horizon=20_000))
     assert agent.memory.pairs["n_outcomes"].max() == tracker_memory.FEWEST_SLOTS
-    np.testing.assert_allclose(agent.memory.probability.sum(axis=2), 1)
+    np.testing.assert_allclose(row_sums(agent.memory), 1)
+
+
+def test_moving_to_a_larger_block_of_slots_changes_nothing(monkeypatch):
+    env = gym.make("ns_envs/RandomMDP-Piecewise-v0", n_states=40, n_actions=2, horizon=20_000)
+    moving, run = tracked(env)
+    assert moving.memory.pairs["n_outcomes"].max() > tracker_memory.SMALL_BLOCK
+    monkeypatch.setattr(tracker_memory, "FEWEST_SLOTS", 41)  # so that every block is full from the start
+    staying, same_run = tracked(env)
+    np.testing.assert_array_equal(run.actions, same_run.actions)
+    np.testing.assert_array_equal(moving.memory.pairs["hope"], staying.memory.pairs["hope"])
 
 
 @pytest.mark.parametrize("part", PARTS)
