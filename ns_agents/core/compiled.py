@@ -22,10 +22,10 @@ import numpy as np
 from numba.extending import overload
 
 from ns_agents.core.agent import Agent
-from ns_agents.core.user_kernels import Copier
+from ns_agents.core.user_kernels import Copier, seed_global_generators
 from ns_envs import checks
 from ns_envs.env import checked_index
-from ns_envs.kernels.jit import Box, Kernel, bind, hot, kernel, packer, specialise
+from ns_envs.kernels.jit import Box, Kernel, bind, hot, is_ours, kernel, packer, specialise
 from ns_envs.kernels.sampling import Rules, restart, take_step
 from ns_envs.model.costs import Costs, cost_of
 from ns_envs.scoring import Chunk
@@ -59,6 +59,7 @@ class Kernels:
     def __init__(self, act: Kernel, observe: Kernel) -> None:
         self._hooks = act, observe
         self._copier = Copier()
+        self.are_ours = is_ours(act) and is_ours(observe)
         self.takes_costs = _count_parameters(observe) > len(PARAMETERS["observe"])
         self._entry: EntryPoints | None = None
 
@@ -122,6 +123,8 @@ class CompiledAgent(Agent):
                 f"{type(self).__name__} has constrained={self.constrained}. It must be True exactly if its "
                 "observe kernel ends with the parameters cost and cost_limit."
             )
+        if "_memory" not in vars(self) and not self.kernels.are_ours:
+            seed_global_generators(self.seed % 2**32)
         self._memory = memory
         self._entry = self._entry  # the first reading fixes a user's globals as they are now
         zero, one = self.unit_range()

@@ -6,6 +6,7 @@ kernels that were compiled from the globals as they stood when it was made.
 
 import dis
 import hashlib
+import random
 import sys
 import types
 from collections.abc import Iterable, Iterator
@@ -15,7 +16,7 @@ import numba
 import numpy as np
 from numba.extending import is_jitted
 
-from ns_envs.kernels.jit import Kernel, is_ours
+from ns_envs.kernels.jit import Kernel, is_ours, kernel
 
 FIXED = {"numpy", "numba", *sys.stdlib_module_names}  # numba knows these modules by identity
 
@@ -77,6 +78,13 @@ class Copier:
             self._contents.append((value.dtype, value.shape, hashlib.sha256(value.tobytes()).digest()))
             return value.copy("A")
         return value
+
+
+@kernel
+def seed_global_generators(seed: int) -> None:
+    """Compiled code has its own `np.random` and `random`, which seeding them from Python does not reach."""
+    np.random.seed(seed)  # noqa: NPY002
+    random.seed(seed)
 
 
 def _loaded(code: types.CodeType, *operations: str) -> Iterator[str]:

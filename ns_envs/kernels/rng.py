@@ -35,12 +35,14 @@ def uniform_at(stream: np.uint64, offset: int) -> float:
 @hot
 def weighted_index(weights: np.ndarray, level: float) -> int:
     """Where the running sum of `weights` passes `level`. Rounding never selects a zero weight."""
-    chosen = 0
-    below = 0.0
+    chosen, total = 0, 0.0
     for index in range(len(weights)):
-        if (below <= level) & (weights[index] > 0):
-            chosen = index
-        below += weights[index]
-        if len(weights) > 8 and below > level:  # on a short list, the branch costs more than it saves
+        total += weights[index]
+        chosen += total <= level
+        if index % 8 == 7 and total > level:  # a test after every weight could not be predicted
             break
+    if chosen == len(weights):  # the sum fell short of `level`
+        chosen -= 1
+        while chosen and weights[chosen] <= 0:
+            chosen -= 1
     return chosen

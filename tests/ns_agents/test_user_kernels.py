@@ -206,3 +206,12 @@ def test_a_kernel_may_read_the_clock_and_draw_from_the_generator():
 def test_a_kernel_with_other_parameters_is_refused():
     with pytest.raises(ValueError, match=r"give a function of \(memory, state, t\)"):
         ns_agents.compile_agent(lambda memory, state: 0, ignore)
+
+
+def test_the_seed_reaches_a_kernel_that_draws_from_numpy():
+    def act(memory, state, t):
+        return np.random.randint(3)  # noqa: NPY002
+
+    mine, env = agent_class(act), make_env()
+    first, again, other = (ns_agents.run(mine(env, seed), env).actions.tolist() for seed in (1, 1, 2))
+    assert first == again != other
