@@ -17,6 +17,7 @@ OPTIMISTIC = ("ucrl2", "restart-ucrl2", "sw-ucrl", "sw-ucrl2-cw", "borl", "var-u
 TREE_SEARCH = ("mcts", "pa-mcts")  # too slow for these tables, and timed in `searching`
 SHORT_HORIZON = 2000
 MODEL_BASED_RATE = 240  # thousands of steps a second: three times that of the slowest at commit da1096c
+TRACKER_RATE = 306  # three times its own at that commit
 
 MakeEnv = Callable[[int], gym.Env]  # from a horizon
 
@@ -43,6 +44,10 @@ def agents(setup: Setup) -> Section:
     for title, names in {"Optimistic learners": OPTIMISTIC, "psrl": ("psrl",)}.items():
         slowest = min(row[-1] for name, row in rates.items() if name in names)
         yield Target(f"{title} at 1,000 states", slowest / 1e3, "k steps/s", at_least=MODEL_BASED_RATE)
+    if "tracker" in rates:
+        yield Target(
+            "tracker at 1,000 states", rates["tracker"][-1] / 1e3, "k steps/s", at_least=TRACKER_RATE
+        )
 
 
 def methods(setup: Setup) -> Section:

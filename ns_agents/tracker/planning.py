@@ -16,7 +16,7 @@ LEAST_DOUBT = 0.05  # the share of a level's variance that no regime can remove
 
 
 @hot
-def plan(memory: TrackerMemory, s: int, a: int, all_are_stale: bool) -> None:
+def plan(memory: TrackerMemory, s: np.uintp, a: np.uintp, all_are_stale: bool) -> None:
     """Estimate the pair just played and others in turn, since hopes grow stale slowly. Then sweep, if due."""
     now, (_, n_actions) = memory.now[0], memory.pairs.shape
     whole = now.n_outcomes + memory.pairs.size

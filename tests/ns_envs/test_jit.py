@@ -76,7 +76,10 @@ def test_processes_that_compile_at_once_share_one_cache(tmp_path):
         "import numba; from ns_envs.writer import write\n"
         "def holder(i): return ns_envs.kernels.scalars(**dict.fromkeys('abc'[:i] + 'v', int), value=int)\n"
     )
-    racer = prelude + "numba.njit(lambda: 0)(); print(flush=True); input(); write(holder({}))"
+    racer = prelude + (
+        "numba.njit(lambda: 0)(); print(flush=True); input()\n"
+        "numba.njit(lambda one: write(one))(holder({0})); write(holder({0}))"
+    )
     racers = [start(racer.format(i), tmp_path, **cache) for i in range(4)]
     for process in racers:
         process.stdout.readline()
@@ -84,11 +87,13 @@ def test_processes_that_compile_at_once_share_one_cache(tmp_path):
         print(file=process.stdin, flush=True)
     assert [output(process) for process in racers] == [""] * 4
     together = prelude + (
-        "holders = [holder(i) for i in range(4)]\n"
-        "numba.njit(lambda a, b, c, d: (write(a), write(b), write(c), write(d)))(*holders)\n"
-        "print([one.item(0) for one in holders], len(write.stats.cache_hits))"
+        "holders = [holder(i % 4) for i in range(8)]\n"
+        "with numba.core.event.install_recorder('numba:compile') as seen:\n"
+        "    numba.njit(lambda a, b, c, d: (write(a), write(b), write(c), write(d)))(*holders[:4])\n"
+        "    list(map(write, holders[4:]))\n"
+        "print([one.item(0) for one in holders], any(e.data['dispatcher'] is write for _, e in seen.buffer))"
     )
-    assert python(together, tmp_path, **cache) == f"{[(0,) * i + (7,) for i in range(1, 5)]} 4"
+    assert python(together, tmp_path, **cache) == f"{[(0,) * i + (7,) for i in range(1, 5)] * 2} False"
 
 
 PLAY = """
