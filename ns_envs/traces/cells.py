@@ -22,7 +22,7 @@ class Column:
 
     @cached_property
     def texts(self) -> list[str]:
-        return [text.strip() for text in self.distinct.astype(str).where(self.distinct.notna(), "").tolist()]
+        return _texts(self.distinct)
 
     def each(self, read: Any) -> np.ndarray:
         return np.array([read(text) for text in self.texts])[self.codes]
@@ -39,8 +39,21 @@ class Column:
         return {way: x[self.codes] for way, x in readings.items() if misfits[way] == min(misfits.values())}
 
 
+def _texts(cells: pd.Index | pd.Series) -> list[str]:
+    written = cells if cells.dtype == object else cells.astype(str)  # a table's objects are already text
+    return [text.strip() for text in written.where(cells.notna(), "").tolist()]
+
+
+def blanks(cells: pd.Series) -> np.ndarray:
+    if cells.dtype.kind in "biufmM":  # writing numbers and dates out is slow
+        return cells.isna().to_numpy()
+    return np.array([not text for text in _texts(cells)], bool)
+
+
 def number(text: str, decimal: str = ".") -> float:
     """The number in a cell, or NaN. Accountants put a negative one in brackets."""
+    if text.replace(decimal, "", 1).isdecimal():  # most cells have nothing to take off
+        return float(text.replace(decimal, "."))
     text = _CURRENCY.sub("", text, count=1).translate(_AS_POINT[decimal])
     text = f"-{text[1:-1]}" if text[:1] + text[-1:] == "()" else text
     return float(re.sub(r"[,'’\s]", "", text)) if _NUMBER.fullmatch(text) else np.nan

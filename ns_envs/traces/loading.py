@@ -10,9 +10,10 @@ import numpy as np
 import pandas as pd
 
 from ns_envs import checks
+from ns_envs.traces import recent
 from ns_envs.traces.cells import Column, is_number, numbers
 from ns_envs.traces.packed import refuse_packed
-from ns_envs.traces.table import filled_rows, from_memory, key, position, read_csv
+from ns_envs.traces.table import File, filled_rows, from_memory, key, position, read_csv
 from ns_envs.traces.times import binned, read_times, spaced
 
 _GAPS = "give gaps='zero', 'interpolate' or 'skip'"
@@ -20,6 +21,15 @@ _GAPS = "give gaps='zero', 'interpolate' or 'skip'"
 
 def read_trace(trace: Any, options: dict[str, Any]) -> tuple[np.ndarray, str]:
     """The values, and one line that says what was read. The options are those of `load_trace`."""
+    if not isinstance(trace, str | os.PathLike):
+        return _read(trace, options)
+    file = File(Path(trace).expanduser())
+    request = recent.request(file.getvalue(), file.path.name, options)
+    values, note = recent.recall(request, partial(_read, file, options))
+    return values.copy(), note
+
+
+def _read(trace: Any, options: dict[str, Any]) -> tuple[np.ndarray, str]:
     column, time, period, where = map(options.get, ["column", "time", "period", "where"])
     decimal = checks.choice("decimal", options.get("decimal"), [None, ".", ","])
     gaps = checks.choice("gaps", options.get("gaps"), [None, "interpolate", "zero", "skip"])
@@ -30,14 +40,14 @@ def read_trace(trace: Any, options: dict[str, Any]) -> tuple[np.ndarray, str]:
         raise ValueError("time= must name a date column, or a date and an hour column. period= needs it.")
     if not isinstance(where := {} if where is None else where, dict):
         raise ValueError(f"where={where!r} is not allowed: give columns and values, as in {{'store': 3}}.")
-    if isinstance(trace, str | os.PathLike):
-        path, encoding = Path(trace).expanduser(), options.get("encoding") or "utf-8"
-        source, (table, separator) = path.name, read_csv(path, [column, *time, *where], header, encoding)
+    if isinstance(trace, File):
+        source, encoding = trace.path.name, options.get("encoding") or "utf-8"
+        table, separator = read_csv(trace, [column, *time, *where], header, encoding)
     else:
         source, table, separator = type(trace).__name__, from_memory(trace, [*time, *where]), ","
 
     # Without times, an empty row is a missing period, unless it may be layout in a file of several columns.
-    layout = table.shape[1] > 1 and isinstance(trace, str | os.PathLike)
+    layout = table.shape[1] > 1 and isinstance(trace, File)
     rows = filled_rows(table) if layout or time else np.ones(len(table), bool)
     kept = _kept(table, rows, where)
     keys = [position(table, name) for name in [*time, *map(str, where)]]

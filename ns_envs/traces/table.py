@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from ns_envs import checks
-from ns_envs.traces.cells import Column, is_number
+from ns_envs.traces.cells import blanks, is_number
 from ns_envs.traces.times import MONTH_WORDS
 
 MAX_FILE_BYTES = 200 * 2**20
@@ -39,7 +39,7 @@ def position(table: pd.DataFrame, name: Any) -> int:
 def filled_rows(table: pd.DataFrame) -> np.ndarray:
     empty = np.ones(len(table), bool)
     for _, cells in table.items():
-        empty[empty] = Column(cells[empty]).each(len) == 0
+        empty[empty] = blanks(cells[empty])
     return ~empty
 
 
@@ -59,14 +59,26 @@ def from_memory(trace: Any, names: list) -> pd.DataFrame:
     return table
 
 
-def read_csv(path: Path, names: list, header: bool | None, encoding: str) -> tuple[pd.DataFrame, str]:
+class File(io.BytesIO):
+    """A file's bytes, read once. Closing it frees them."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        try:
+            if path.stat().st_size > MAX_FILE_BYTES:
+                raise ValueError(f"{path} is past the limit of {MAX_FILE_BYTES >> 20} MB. Pass a DataFrame.")
+            super().__init__(path.read_bytes())
+        except OSError as error:
+            raise ValueError(f"Cannot read the trace {path}: {error.strerror}.") from error
+
+
+def read_csv(file: File, names: list, header: bool | None, encoding: str) -> tuple[pd.DataFrame, str]:
     """The text below the header, labelled by row, and the separator. `names` help to find the header."""
     try:
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise ValueError(f"{path} is past the limit of {MAX_FILE_BYTES >> 20} MB. Pass a DataFrame.")
-        text = path.read_text(encoding).removeprefix("\ufeff").rstrip(f" \n{_SEPARATORS}")
+        with io.TextIOWrapper(file, encoding) as decoded:
+            text = decoded.read().removeprefix("\ufeff").rstrip(f" \n{_SEPARATORS}")
         if not re.search(r"\w", text):
-            raise ValueError(f"The trace {path} is empty.")
+            raise ValueError(f"The trace {file.path} is empty.")
         heads = {separator: _head(text, separator) for separator in _SEPARATORS}
         separator = max(heads, key=lambda candidate: sum(len(row) > 1 for row in heads[candidate]))
         rows, width = heads[separator], max(map(len, heads[separator]))
@@ -74,12 +86,12 @@ def read_csv(path: Path, names: list, header: bool | None, encoding: str) -> tup
         titles = rows[start] if start >= 0 else [str(i) for i in range(width)]
         separator = "\t" if len(titles) == 1 and separator == "," else separator  # commas inside numbers
         # pandas would end a cell at a NUL. Version 2 overflows as it pads short rows, unless it skips spaces.
-        content = f"\n{text}".encode().replace(b"\0", b"?").replace(b"\n", b"\n " + b" " * width)[1:]
+        indent = b" " * (width + 1)
+        content = indent + text.encode().replace(b"\0", b"?").replace(b"\n", b"\n" + indent)
+        del text  # it may take 200 MB
         table = pd.read_csv(io.BytesIO(content), sep=separator, names=range(width + 1), **_AS_TEXT)
-    except OSError as error:
-        raise ValueError(f"Cannot read the trace {path}: {error.strerror}.") from error
     except (UnicodeError, LookupError) as error:
-        raise ValueError(f"Cannot decode {path}: {error}. Try encoding='cp1252' or 'utf-16'.") from error
+        raise ValueError(f"Cannot decode {file.path}: {error}. Try encoding='cp1252' or 'utf-16'.") from error
     except (csv.Error, pd.errors.ParserError) as error:
         raise ValueError(f"The trace has a quote that is never closed, or too many cells: {error}") from error
     table = table.set_axis(table.index + 1).iloc[start + 1 :]

@@ -1,6 +1,9 @@
 """Which period each row falls in. pandas is told each format of date in turn, so it never guesses one."""
 
+import itertools
 import re
+from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +28,8 @@ _CLOCK = re.compile(  # where it may start; hours, minutes and seconds; AM or PM
     r"(2[0-4]|[01]?\d)(?::?([0-5]\d))?(?::?([0-5]\d(?:[.,]\d+)?))? *(?:([ap])\.?m\b\.?)?"
     r" *((?:z|utc|gmt)? *(?:([-+])(\d\d):?(\d\d)?)?)"
 )
+_DAY_IN_DIGITS = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}")
+_PARTS = np.dtype([("day", object), ("seconds", float), ("offset", float)])
 _UNITS = {
     "s": "s",
     "min": "min",
@@ -51,7 +56,8 @@ def read_times(date_format: str | None, dates: Column, hours: Column | None = No
         dates.refuse(~np.isfinite(counts := dates.each(number)), "which is not a number, as the first is")
         dates.refuse(hours, "which is not a date, so it can have no hour. Join the two columns")
         return Times(dates, counts, 0, "")
-    days, seconds, offset = (part.to_numpy() for _, part in pd.DataFrame(map(_split, dates.texts)).items())
+    parts = _split_all(dates.texts)
+    days, seconds, offset = parts["day"], parts["seconds"], parts["offset"]
     if date_format:
         dates.refuse(re.search(r"(%\w).*\1", date_format), "but date_format= has a part twice. Correct it")
         offset = np.where("%z" in date_format, offset, np.nan)
@@ -97,6 +103,33 @@ def _split(text: str) -> tuple[str, float, float]:
     offset = int(f"{sign}60") * (60 * int(zone_hours) + int(zone_minutes)) if zone else np.nan
     day = f"{text[: found.start()]} {text[found.end() :]}".strip() or "no day"
     return day, 3600 * hour + 60 * int(minutes) + float(seconds.replace(",", ".")), offset
+
+
+def _split_all(texts: list[str]) -> np.ndarray:
+    """`_split` of each text, as an array of `_PARTS`.
+
+    A log has millions of timestamps, but far fewer days and times of day. So where a text is just a day in
+    digits and then a time of day, that time is split alone, once for all days.
+    """
+    mark = "T" if re.match(r"[\d-]+T", texts[0]) else " "
+    if not _DAY_IN_DIGITS.fullmatch(texts[0].partition(mark)[0]):
+        return np.fromiter(map(_split, texts), _PARTS)
+    day_of, days = _numbered(text.partition(mark)[0] for text in texts)
+    clock_of, clocks = _numbered(text.partition(mark)[2] for text in texts)
+    only_day = np.array([bool(_DAY_IN_DIGITS.fullmatch(day)) for day in days])
+    of_clocks = np.fromiter(map(_split, clocks), _PARTS)
+    only_clock = (of_clocks["day"] == "no day") & [clock[:1].isdecimal() for clock in clocks]
+    parts = of_clocks[clock_of]
+    parts["day"] = np.array(days, object)[day_of]
+    others = ~(only_day[day_of] & only_clock[clock_of])
+    parts[others] = np.fromiter(map(_split, itertools.compress(texts, others.tolist())), _PARTS)
+    return parts
+
+
+def _numbered(texts: Iterable[str]) -> tuple[np.ndarray, list[str]]:
+    """As `pd.factorize`, without holding all the texts at once."""
+    codes: dict[str, int] = defaultdict(itertools.count().__next__)
+    return np.fromiter(map(codes.__getitem__, texts), np.int32), list(codes)
 
 
 def _hour(text: str) -> float:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from ns_bench.execution.tasks import Task, Wrapping
 from ns_bench.experiment.code import ModuleText
+from ns_envs.traces.recent import Reading, Request
 
 DIAGNOSTIC = (
     "diagnostics/"  # starts the name of an agent's own curve, so that no measure takes it for a score
@@ -32,6 +33,7 @@ class Context:
     kept_mdps: int = 1
     timeout: float | None = None  # the seconds that an agent's run may take
     installation: dict[str, str] | None = None  # the command's, for a worker on another machine to compare
+    traces: dict[Request, Reading] = field(default_factory=dict)  # so that no worker parses `files` again
 
 
 @dataclass(frozen=True)

@@ -29,6 +29,7 @@ from ns_bench.execution.opened import Watcher
 from ns_bench.experiment import catalogue
 from ns_bench.experiment.code import OWN_PACKAGES, ModuleText
 from ns_bench.experiment.fingerprints import Reader, model_digest
+from ns_envs.traces import recent
 
 REHEARSALS = ("ns_envs/Queue-Lipschitz-v0", "ns_envs/Spring-Lipschitz-v0")  # finite, and continuous
 
@@ -43,6 +44,7 @@ class Lab:
         self._watcher = Watcher(context.modules)
         sys.path[:0] = [folder for folder in context.path if folder not in sys.path]
         sys.meta_path.insert(0, Replay(context.modules))
+        recent.readings.update(context.traces)
         logging.getLogger("ns_envs").setLevel(logging.ERROR)  # the command has said what was read
         warnings.filterwarnings("ignore", ".*Overriding environment")  # by a module that is imported again
 

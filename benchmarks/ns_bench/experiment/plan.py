@@ -25,6 +25,7 @@ from ns_bench.experiment.fingerprints import Fingerprints, Reader, model_digest
 from ns_bench.results.manifest import Pair
 from ns_envs import checks
 from ns_envs.scoring import scorer_of
+from ns_envs.traces import recent
 from ns_envs.wrappers.guards import refuse_time_limit
 from ns_envs.wrappers.stack import layers, stated_horizon
 
@@ -89,7 +90,8 @@ class Plan:
     def context(self, timeout: float | None, kept_mdps: int = 1) -> Context:
         timeout = timeout if timeout is None else checks.number("timeout", timeout, 0, 1e6, above=True)
         path = [str(Path(folder).resolve()) for folder in sys.path]
-        return Context(dict(self.prints.code.users), self._files, path, kept_mdps, timeout)
+        traces = recent.readings_of(self._files.values())
+        return Context(dict(self.prints.code.users), self._files, path, kept_mdps, timeout, traces=traces)
 
     def validate(self, jobs: list[Job]) -> None:
         """Build each task again, and each agent on it. Only the signature of a user's own agent is tried."""
