@@ -201,3 +201,26 @@ def test_the_benchmark_ranks_games_by_regret_a_step(tmp_path):
     assert board["iqm"]["wolf-phc"] == pytest.approx(runs.query("agent == 'wolf-phc'")["regret"].mean() / 500)
     page = (tmp_path / "report.html").read_text("utf-8")
     assert "IQM of regret a step" in page and "Relative regret is" not in page
+
+
+class Stubborn:
+    def __init__(self, env, seed, chances):
+        self.policy = lambda: [chances]
+        self.act = self.observe = lambda *_: None
+
+
+@pytest.mark.parametrize("chances", [[0.2, 0.3, 0.5], np.float32([0.1, 0.2, 0.7]), [-1e-13, 0.5, 0.5]])
+def test_an_opponent_s_policy_loses_only_its_rounding(chances):
+    env = make(GAMES[0], opponent=Stubborn, opponent_params={"chances": chances})
+    env.reset(seed=0)
+    env.step(0)
+    kept = np.maximum(chances, 0, dtype=float)
+    assert env.unwrapped.opponent_policy.tolist() == [(kept / kept.sum()).tolist()]
+
+
+@pytest.mark.parametrize("chances", [[0.2, 0.3, 0.6], [-0.5, 1, 0.5], [np.nan, 1, 0], [0, 0, 0], [0.5, 0.5]])
+def test_an_opponent_s_policy_must_be_one(chances):
+    env = make(GAMES[0], opponent=Stubborn, opponent_params={"chances": chances})
+    with pytest.raises(ValueError, match="The opponent's policy"):
+        env.reset(seed=0)
+        env.step(0)
