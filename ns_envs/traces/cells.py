@@ -17,7 +17,7 @@ class Column:
     """The kept rows of a column. Each distinct cell is read once: `codes` leads from rows to `texts`."""
 
     def __init__(self, cells: pd.Series, kept: Any = slice(None)) -> None:
-        codes, self.distinct = pd.factorize(cells, use_na_sentinel=False)
+        codes, self.distinct = _factorized(cells)
         self.cells, self.codes = cells.iloc[kept], codes[kept]
 
     @cached_property
@@ -37,6 +37,15 @@ class Column:
         """By row, those readings of `texts` that leave fewest NaN. Rows that are not kept break a tie."""
         misfits = {way: (np.isnan(x[self.codes]).sum(), np.isnan(x).sum()) for way, x in readings.items()}
         return {way: x[self.codes] for way, x in readings.items() if misfits[way] == min(misfits.values())}
+
+
+def _factorized(cells: pd.Series) -> tuple[np.ndarray, pd.Index]:
+    """A log's times are mostly in order. Equal ones are then neighbours, which saves hashing millions."""
+    if cells.dtype != object or not (index := pd.Index(cells, dtype=object)).is_monotonic_increasing:
+        return pd.factorize(cells, use_na_sentinel=False)
+    is_new = np.ones(len(cells), bool)
+    is_new[1:] = index.to_numpy()[1:] != index.to_numpy()[:-1]
+    return is_new.cumsum() - 1, index[is_new]
 
 
 def _texts(cells: pd.Index | pd.Series) -> list[str]:

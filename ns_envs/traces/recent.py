@@ -18,7 +18,7 @@ class Request(NamedTuple):
 
     digest: bytes
     name: str
-    options: bytes
+    options: frozenset[tuple[str, bytes]]  # with each value pickled
 
 
 readings: dict[Request, Reading] = {}  # the least recently used comes first
@@ -27,9 +27,9 @@ _lock = threading.Lock()
 
 def request(content: bytes, name: str, options: dict[str, Any]) -> Request | None:
     """None if the options cannot be pickled, and so cannot be compared with earlier ones."""
-    given = sorted(item for item in options.items() if item[0] != "trace" and item[1] is not None)
+    given = [item for item in options.items() if item[0] != "trace" and item[1] is not None]
     try:
-        return Request(_digest(content), name, pickle.dumps(given))
+        return Request(_digest(content), name, frozenset((key, pickle.dumps(x)) for key, x in given))
     except (pickle.PicklingError, TypeError, AttributeError):
         return None
 

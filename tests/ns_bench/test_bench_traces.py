@@ -8,7 +8,7 @@ def test_a_trace_is_parsed_once_and_the_workers_are_given_the_series(tmp_path, m
     calls, reading = [], loading.read_trace([1, 3, 2], {})
     monkeypatch.setattr(recent, "readings", {})
     monkeypatch.setattr(loading, "_read", lambda *given: calls.append(given) or reading)
-    task = {"id": "Queue-Trace", "options": {"trace": str(path), "where": {"store": [3, 4]}}}
+    task = {"id": "Queue-Trace", "options": {"trace": str(path), "time": "time", "where": {"store": [3, 4]}}}
     runs = ns_bench.run(
         envs=task, agents="random", horizon=50, seeds=3, out=tmp_path, workers=1, report=False
     )

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ns_envs.traces import load_trace, loading, recent, times
+from ns_envs.traces import cells, load_trace, loading, recent, times
 
 DAYS = [
     "2024-01-31",
@@ -32,6 +32,20 @@ STAMPS = st.tuples(*map(st.sampled_from, [DAYS, [" ", "T", ""], CLOCKS])).map(""
 def test_a_column_of_times_is_split_as_each_would_be(first, others):
     texts = [first, *others]
     np.testing.assert_equal(times._split_all(texts).tolist(), list(map(times._split, texts)))
+
+
+@settings(max_examples=100, deadline=None, derandomize=True)
+@given(
+    st.lists(st.sampled_from(["", "a", " a", "b"])),
+    st.lists(st.sampled_from(["a", None, np.nan]), max_size=2),
+)
+def test_a_sorted_column_keeps_each_row_s_text(head, tail):
+    written = [*sorted(head), *tail]
+    column = cells.Column(pd.Series(written, dtype=object))
+    assert [column.texts[code] for code in column.codes] == [
+        x.strip() if isinstance(x, str) else "" for x in written
+    ]
+    assert len(column.texts) == len({x if isinstance(x, str) else None for x in written})
 
 
 @pytest.mark.parametrize("spelling", ["%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M:%S.%fZ", "%m/%d/%Y %I:%M:%S %p"])
