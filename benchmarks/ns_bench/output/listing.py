@@ -11,7 +11,11 @@ from ns_bench.experiment.description import SUITES, read
 
 
 def list_envs() -> pd.DataFrame:
-    """A row for each registered environment: its ID, the short form that commands take, its suites."""
+    """List the environments of this package.
+
+    Returns:
+        A row for each, with its ID in `env`, the `short` form that commands take, and the `suites` it is in.
+    """
     members = {suite: {env.target for env in read(suite, agents="random").envs} for suite in SUITES}
     rows = [
         (env_id, catalogue.short(env_id), ", ".join(suite for suite in SUITES if env_id in members[suite]))
@@ -21,7 +25,12 @@ def list_envs() -> pd.DataFrame:
 
 
 def list_agents() -> pd.DataFrame:
-    """A row for each built-in agent."""
+    """List the built-in agents.
+
+    Returns:
+        A row for each, with its name in `agent`, its `kind`, what it is `told`, its `tunable` constants and
+            a sentence `about` it.
+    """
     rows = [
         (name, cls.kind, cls.told, ", ".join(cls.tunable), _first_sentence(cls))
         for name in ns_agents.names("all")

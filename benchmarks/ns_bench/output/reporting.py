@@ -33,21 +33,53 @@ _DOCUMENT = r"""\documentclass{article}
 
 
 def load(folder: str | os.PathLike[str] = "results") -> pd.DataFrame:
-    """A row for each run in a results folder, as in its runs.csv."""
+    """Read the runs of a results folder, as in its `runs.csv`.
+
+    Args:
+        folder: The results folder, which was `out` of `run` or `--out` of `ns-bench run`.
+
+    Returns:
+        A row for each planned run, with a column for each measure and these others.
+
+            - `env`, `agent`, `seed` and `horizon` say which run it is, and `key` is its name in the store.
+            - `status` is `"ok"`, `"failed"`, or `"missing"` if the run has not been tried.
+            - `seconds` is the run's wall time.
+            - `told` and `kind` are what the agent is told and what kind of agent it is.
+            - `outside` marks an agent that assumes gradual change, on a task that jumps.
+            - `task` is the label in `env` without its swept values, and `group` is its group, if any.
+            - `env.*` and `agent.*` hold the options that were given.
+    """
     return _stored(Path(folder)).table
 
 
 def curves(
     folder: str | os.PathLike[str] = "results", series: str | Iterable[str] | None = None
 ) -> pd.DataFrame:
-    """Every stored series, or those named: a row of `env`, `agent`, `seed`, `series`, `step` and `value`."""
+    """Read the series that were stored along each run, and along the runs of its reference agents.
+
+    Args:
+        folder: The results folder, which was `out` of `run` or `--out` of `ns-bench run`.
+        series: A name such as `"regret"`, or several. By default all are read.
+
+    Returns:
+        A row for each stored point, with the columns `env`, `agent`, `seed`, `series`, `step` and `value`.
+    """
     return _stored(Path(folder)).curves(
         None if series is None else {series} if isinstance(series, str) else {*series}
     )
 
 
 def report(folder: str | os.PathLike[str] = "results") -> Path:
-    """Rebuild a folder's report from what is stored, even while a command runs there, and return its path."""
+    """Write a folder's tables, figures and report again from its stored runs.
+
+    This is safe while a command is still running in the folder.
+
+    Args:
+        folder: The results folder, which was `out` of `run` or `--out` of `ns-bench run`.
+
+    Returns:
+        The path of `report.html`.
+    """
     write_report(Path(folder), _stored(Path(folder)), force=True)
     return Path(folder, "report.html")
 

@@ -89,10 +89,21 @@ def complete(runs: pd.DataFrame) -> pd.Series:
 
 
 def summary(runs: pd.DataFrame) -> pd.DataFrame:
-    """A row for each task and agent: means over finished seeds, with 95% half-widths in the `_ci` columns.
+    """Average each measure over the finished seeds of each task and agent.
 
-    `over_limit` counts the runs that break a limit. Only means that are `complete` can be compared.
-    On a task of one episode, `cvar_return` is that of the seeds' pooled law, and `law` says if it is exact.
+    Args:
+        runs: The table of runs that `run` or `load` returns.
+
+    Returns:
+        A row for each task and agent, with the mean of each measure and these other columns.
+
+            - Each column that ends in `_ci` is half the width of Student's 95% interval for that mean.
+            - `runs` and `planned` count the finished runs and all runs, and `seconds` is their median time.
+            - `complete` says whether the agent finished all its runs, and every seed that a rival did. Only
+              such means can be compared.
+            - `over_limit` counts the runs that break a limit, such as a cost limit.
+            - `law` appears where a run is a single episode. It says whether the distribution of returns is
+              `"exact"` or `"sampled"`. `cvar_return` is then that of all seeds' returns together.
     """
     if "law" in runs:  # The parts of a pooled CVaR mean nothing without each other.
         whole = runs.groupby(["env", "agent"])["law"].transform("count") == runs["pooled_runs"]
@@ -120,10 +131,16 @@ def summary(runs: pd.DataFrame) -> pd.DataFrame:
 
 
 def ablation(runs: pd.DataFrame, measure: str | None = None) -> pd.DataFrame:
-    """A row for each task and a column for each agent or variant: the mean over seeds of one measure.
+    """Tabulate the mean of one measure over seeds, by task and agent.
 
-    By default it is relative regret, or the mean return on a task that has none, and is left empty where
-    the agent breaks a limit. Any measure is left empty where the runs are not `complete`.
+    Args:
+        runs: The table of runs that `run` or `load` returns.
+        measure: The name of a measure. The default is relative regret. On a task that has none, it is regret
+            a step or else the mean return. With the default, an agent that breaks a limit gets an empty cell.
+
+    Returns:
+        A row for each task and a column for each agent or variant. A cell is empty unless the agent finished
+            all its runs on the task, and every seed that a rival did.
     """
     breaks = (breaches(runs) > 0).groupby([runs["env"], runs["agent"]]).transform("any")
     values = (
@@ -136,12 +153,24 @@ def ablation(runs: pd.DataFrame, measure: str | None = None) -> pd.DataFrame:
 
 
 def leaderboard(runs: pd.DataFrame, shared: bool = False, measure: str | None = None) -> pd.DataFrame:
-    """A row for each agent: the interquartile mean of its relative regret over tasks and seeds.
+    """Rank agents by the interquartile mean of their relative regret over tasks and seeds.
 
-    Agents are ranked among those told the same, and only if they have every task and seed of the table
-    and break no limit. `over_limit` counts the runs that do.
-    `shared` keeps just the tasks and seeds that all agents with any result have.
-    If no task has a relative regret, another `measure` with a scale stands in for it.
+    An agent is ranked only among those that are told the same. It has no rank if it lacks a task or a seed
+    of the table, or if any of its runs breaks a limit.
+
+    Args:
+        runs: The table of runs that `run` or `load` returns.
+        shared: Keep only the tasks and seeds that every agent with any result has.
+        measure: Another measure that has a scale, such as `"regret_a_step"`. The default is the first such
+            measure that any run has, starting with relative regret.
+
+    Returns:
+        A row for each agent, with its `rank`, what it is `told`, and these other columns.
+
+            - `iqm` is the interquartile mean. `low` and `high` bound its 95% interval, which comes from
+              resampling the seeds within each task.
+            - `tasks` and `runs` count what was scored, and `complete` says whether that is the whole table.
+            - `seconds` is the median time of a run, and `over_limit` counts the runs that break a limit.
     """
     measure = checks.choice("measure", measure or board_measure(runs).name, scaled_measures(runs))
     scores = _scores(runs, runs[measure])
@@ -173,7 +202,14 @@ def leaderboard(runs: pd.DataFrame, shared: bool = False, measure: str | None = 
 
 
 def group_scores(runs: pd.DataFrame) -> pd.DataFrame:
-    """The leaderboard of each group of tasks, with a column `group`. Tasks in no group are left out."""
+    """Make a leaderboard for each group of tasks. Tasks in no group are left out.
+
+    Args:
+        runs: The table of runs that `run` or `load` returns.
+
+    Returns:
+        A row for each group and agent, with the column `group` and those of `leaderboard`.
+    """
     groups = runs.groupby("group", sort=False) if "group" in runs else ()
     boards = {group: leaderboard(own, measure=board_measure(runs).name) for group, own in groups} or {
         "": leaderboard(runs)[:0]
@@ -182,11 +218,18 @@ def group_scores(runs: pd.DataFrame) -> pd.DataFrame:
 
 
 def improvement(runs: pd.DataFrame) -> pd.DataFrame:
-    """A row for each ordered pair of agents: how often `agent` beats `rival` on the same task and seed.
+    """Estimate how often each agent beats each other agent on the same task and seed.
 
-    That is by less regret, or by a higher mean return on a task that has none. If either run breaks a
-    limit, it is by breaking it less.
-    Ties count a half, every task weighs the same, and only the tasks and seeds that both have are used.
+    An agent wins by less regret, or by a higher mean return on a task that has no regret. If either run
+    breaks a limit, the one that breaks it less wins. A tie counts as half a win, and every task weighs the
+    same. Only the tasks and seeds that both agents have are used, and tasks of one episode are left out.
+
+    Args:
+        runs: The table of runs that `run` or `load` returns.
+
+    Returns:
+        A row for each ordered pair, with the `probability` that `agent` beats `rival`, its 95% interval from
+            `low` to `high`, and the number of `runs` that were compared.
     """
     scored = (
         runs[[*scaled_measures(runs), "reward"]].notna().any(axis="columns")

@@ -18,11 +18,18 @@ def held_fixed(points: Sequence[Mapping[str, Any]], name: str) -> list[str]:
 
 
 def exponents(runs: pd.DataFrame) -> pd.DataFrame:
-    """The slope of log mean regret against the log of each numeric option that varies within a task.
+    """Fit how regret grows with each numeric option that a sweep varies.
 
-    A row has `env`, `agent`, `against`, `exponent` and the 95% interval `low` to `high`. Options that move
-    together, such as a horizon and a budget in a list of cases, each get the slope along that whole path.
-    A line with an unfinished run has no exponent: the runs that fail may be the worst.
+    The exponent is the slope of the logarithm of mean regret against the logarithm of the option. Options
+    that move together, such as a horizon and a budget in a list of cases, each get the slope along that
+    whole path. A sweep with an unfinished run has no exponent, because the runs that fail may be the worst.
+
+    Args:
+        runs: The table of runs that `run` or `load` returns.
+
+    Returns:
+        A row for each `env`, `agent` and option, which is named in `against`. It holds the `exponent` and its
+            95% interval from `low` to `high`, which is the jackknife's over seeds.
     """
     rows = []
     names = {column: column.removeprefix("env.") for column in runs if column.startswith("env.")}
