@@ -41,7 +41,7 @@ def variation_budget(mdp: Any, measure: Callable[[np.ndarray], Changes] | None =
     """`measure` stands in for `changes`, on a model that has no tables."""
     measure = measure or functools.partial(changes, mdp)
     if "budget" not in mdp.cache:
-        total = sum((np.sum(measure(times), axis=1) for times in mdp.outline()), np.zeros(2))
+        total = sum(([part.sum() for part in measure(times)] for times in mdp.outline()), np.zeros(2))
         mdp.cache["budget"] = Budget(*total.tolist())
     return mdp.cache["budget"]
 
@@ -94,7 +94,7 @@ def _transition_changes(mdp: Model, block: Block, wasserstein: bool) -> np.ndarr
     if not wasserstein:
         geometry = None
 
-    def measure(component: np.ndarray, amount: np.ndarray) -> np.ndarray:
+    def measure(batches: differences.Batches) -> np.ndarray:
         if frames.weight.shape[1] <= 2:  # blends of two are measured too rarely to repay a search
             rows = np.unique(tables.row_of)
         else:
@@ -103,9 +103,7 @@ def _transition_changes(mdp: Model, block: Block, wasserstein: bool) -> np.ndarr
                 differences.distinct_rows, tables, geometry is not None, mdp.coordinates
             )
             rows = of_tables(mdp.cache, name, tables, search)
-        return transport.largest_moves(
-            tables, rows, component, amount, geometry, mdp.given_metric is not None
-        )
+        return transport.largest_moves(tables, rows, batches, geometry, mdp.given_metric is not None)
 
     sizes = differences.sizes(frames.component, frames.weight, measure)
     return sizes / 2 if wasserstein and geometry is None else sizes  # W1 under the 0/1 metric is half of L1

@@ -74,10 +74,12 @@ class Mixture(Source):
 
     def block(self, times: np.ndarray) -> Block:
         weight = self._weights_at(times)
-        width = int(np.count_nonzero(weight, axis=1).max())
+        used = weight != 0
+        mostly_used = 2 * np.count_nonzero(used) > used.size  # far quicker than a count for each row
+        width = weight.shape[1] if mostly_used else int(used.sum(axis=1).max())
         if 2 * width > weight.shape[1]:
             return Block(self.tables, make_frames(weight))
-        component = np.argsort(weight == 0, axis=1, kind="stable")[:, :width]
+        component = np.argsort(~used, axis=1, kind="stable")[:, :width]
         return Block(self.tables, make_frames(np.take_along_axis(weight, component, 1), component=component))
 
     def parameters(self, times: np.ndarray) -> dict[str, np.ndarray]:
@@ -85,7 +87,7 @@ class Mixture(Source):
 
     def _weights_at(self, times: np.ndarray) -> np.ndarray:
         if not callable(self.weights):
-            return self.weights[times]
+            return self.weights.take(times, axis=0)
         weight = np.empty((len(times), n_components(self.tables)))
         blocks = times // self.block_steps
         for block in np.unique(blocks):

@@ -12,6 +12,7 @@ The first K * `event_terms` terms, if any, belong to the components in turn, and
 that component's weight. A step pays only those of the drawn component, without the weight: the same mean.
 """
 
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -114,15 +115,19 @@ def make_frames(
     """Frames in the layout that kernels expect. By default column j refers to component or term j."""
     if coefficient is None:
         coefficient = np.zeros((len(weight), 0))
-    component = np.arange(weight.shape[1]) if component is None else component
-    term = np.arange(coefficient.shape[1]) if term is None else term
     return Frames(
-        component=_filled(component, weight.shape, np.int32),
+        component=_indices(component, weight.shape),
         weight=np.require(weight, np.float64, ["C", "W"]),
-        term=_filled(term, coefficient.shape, np.int32),
+        term=_indices(term, coefficient.shape),
         coefficient=np.require(coefficient, np.float64, ["C", "W"]),
         price=_filled(price, (len(weight),), np.float64),
     )
+
+
+@functools.lru_cache(maxsize=8)
+def column_numbers(shape: tuple[int, int]) -> np.ndarray:
+    """The column number of each entry. Frames share the array, so it must not be changed."""
+    return np.tile(np.arange(shape[1], dtype=np.int32), (shape[0], 1))
 
 
 def n_components(tables: Tables) -> int:
@@ -141,8 +146,10 @@ def reward_mix(block: Block) -> tuple[np.ndarray, np.ndarray]:
     tables, frames = block
     if not tables.mean_payoff.any():
         return frames.term, frames.coefficient
-    index = np.hstack([frames.term, frames.component + len(tables.terms)])
-    return index, np.hstack([frames.coefficient, frames.weight * frames.price[:, None]])
+    shape = len(frames.price), frames.term.shape[1] + frames.component.shape[1]
+    index, value = np.empty(shape, np.int32), np.empty(shape)
+    _fill_reward_mix(frames, len(tables.terms), index, value)
+    return index, value
 
 
 def mixed_rows(tables: Tables, component: np.ndarray, weight: np.ndarray) -> Any:
@@ -209,6 +216,17 @@ def fill_rewards(block: Block, frame: int, out: np.ndarray) -> None:
 
 
 @kernel
+def _fill_reward_mix(frames: Frames, n_terms: int, index: np.ndarray, value: np.ndarray) -> None:
+    width = frames.term.shape[1]
+    for i in range(len(index)):
+        for v in range(width):
+            index[i, v], value[i, v] = frames.term[i, v], frames.coefficient[i, v]
+        for w in range(frames.component.shape[1]):
+            index[i, uintp(width + w)] = n_terms + frames.component[i, w]
+            value[i, uintp(width + w)] = frames.weight[i, w] * frames.price[i]
+
+
+@kernel
 def _fill_aliases(
     first_entry: np.ndarray, probability: np.ndarray, keep: np.ndarray, alias: np.ndarray, queue: np.ndarray
 ) -> None:
@@ -242,6 +260,10 @@ def _means(payoff: np.ndarray, probability: np.ndarray, first: np.ndarray) -> np
     possible = np.where(probability > 0, payoff, np.nan)
     least, greatest = np.fmin.reduceat(possible, first), np.fmax.reduceat(possible, first)
     return np.where(least == greatest, least, np.add.reduceat(probability * payoff, first))
+
+
+def _indices(given: ArrayLike | None, shape: tuple[int, ...]) -> np.ndarray:
+    return column_numbers(shape) if given is None else _filled(given, shape, np.int32)
 
 
 def _filled(values: ArrayLike, shape: tuple[int, ...], dtype: type) -> np.ndarray:

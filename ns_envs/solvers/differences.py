@@ -2,35 +2,49 @@
 
 Rewards and transitions are linear in a frame's numbers, so the size of a change is a seminorm of the
 difference between two frames. It is measured on the few rows that can attain it, and a difference that
-is a multiple of the last one measured is not measured again.
+is a multiple of the last one measured is not measured again. The others are measured in batches of eight.
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
+from numpy import uintp
 
 from ns_envs.kernels.jit import kernel
 from ns_envs.model.tables import Tables, n_components, reward_parts
+from ns_envs.solvers.lanes import LANES, aligned, exceeding, filled, load, magnitude, maximum, store
 
 ROUNDING = 1e-15  # as a share of the numbers compared
+FAIR_SHARE = 1 / 4  # of the largest amount in a change
 
-Measure = Callable[[np.ndarray, np.ndarray], np.ndarray]  # (indices, amounts) of changes -> their sizes
+
+class Batches(NamedTuple):
+    """In lane l of batch b is the change that adds `amount[b, w, l]` of part `index[b, w]`, for each w."""
+
+    index: np.ndarray  # type: ignore[assignment]  # (B, W)
+    amount: np.ndarray  # (B, W, LANES), zero in the lanes that are not used
+    lead: np.ndarray  # (B,) a w that takes a fair share of the change in every lane
 
 
-def sizes(index: np.ndarray, value: np.ndarray, measure: Measure) -> np.ndarray:
-    """The size of the difference between each sparse vector (index[i], value[i]) and the next."""
-    factor, model = np.zeros(len(index) - 1), np.zeros(len(index) - 1, np.int64)
-    _find_multiples(index, value, factor, model)
-    steps = np.flatnonzero((model == np.arange(len(model))) & (factor > 0))
-    size = np.zeros(len(model))
-    if len(steps):
-        old, new = index[steps], index[steps + 1]
-        same = old == new
-        amount = value[steps + 1] - same * value[steps]
-        if not same.all():
-            new, amount = np.hstack([new, old]), np.hstack([amount, ~same * -value[steps]])
-        size[steps] = measure(new, amount)
-    return factor * size[model]
+def sizes(index: np.ndarray, value: np.ndarray, measure: Callable[[Batches], np.ndarray]) -> np.ndarray:
+    """The size of the difference between each sparse vector (index[i], value[i]) and the next.
+
+    `measure` gives the sizes of some batches, as a (B, LANES) array.
+    """
+    n, first = len(index) - 1, 0
+    swaps = np.zeros(n, bool)  # whether a step brings in other parts, so that it names the old ones too
+    swaps[np.flatnonzero(index[1:] != index[:-1]) // max(index.shape[1], 1)] = True
+    shape = n // LANES + 32, index.shape[1] * (2 if swaps.any() else 1)
+    room = Batches(np.empty(shape, np.int32), aligned(*shape, LANES), np.empty(shape[0], np.int64))
+    size, place, change = np.zeros(n), np.zeros(n, np.int64), np.zeros(shape[1])
+    while first < n:
+        stop, count = _gather(index, value, swaps, first, change, *room, size, place)
+        if count:
+            measured = measure(Batches._make(part[:count] for part in room))
+            size[first:stop] *= measured.take(place[first:stop])
+        first = stop
+    return size
 
 
 def reward_basis(tables: Tables) -> np.ndarray:
@@ -92,53 +106,87 @@ def _first_of_each(marks: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _find_multiples(index: np.ndarray, value: np.ndarray, factor: np.ndarray, model: np.ndarray) -> None:
-    """Step i's difference is plus or minus `factor[i]` times that of step `model[i]`."""
-    last, lead = -1, 0  # the last step to be measured, and its largest coordinate
-    for i in range(len(factor)):
-        largest, widest, scale, same_indices = 0.0, 0, 0.0, True
-        for w in range(index.shape[1]):
-            same_indices &= index[i, w] == index[i + 1, w]
+def _gather(
+    index: np.ndarray,
+    value: np.ndarray,
+    swaps: np.ndarray,
+    first: int,
+    change: np.ndarray,
+    parts: np.ndarray,
+    amount: np.ndarray,
+    lead: np.ndarray,
+    factor: np.ndarray,
+    place: np.ndarray,
+) -> tuple[int, int]:
+    """Fill batches from step `first` until they are full. Give the step reached and the number of batches.
+
+    Step i's difference is plus or minus `factor[i]` times that in lane `place[i]`, counted over all batches.
+    """
+    width, batch, lane, joinable = index.shape[1], -1, 0, False
+    for i in range(first, len(factor)):
+        scale = largest = 0.0
+        for w in range(width):
+            change[w] = value[i + 1, w] - value[i, w]
             scale += abs(value[i, w])
-            if abs(value[i + 1, w] - value[i, w]) > largest:
-                largest, widest = abs(value[i + 1, w] - value[i, w]), w
-        if same_indices and largest == 0:
+            largest = abs(change[w]) if abs(change[w]) > largest else largest
+        if swaps[i]:
+            joinable = False
+        elif largest == 0:
             continue
-        if same_indices and last >= 0:
-            ratio = (value[i + 1, lead] - value[i, lead]) / (value[last + 1, lead] - value[last, lead])
-            miss = 0.0
-            for w in range(index.shape[1]):
-                miss += abs(value[i + 1, w] - value[i, w] - ratio * (value[last + 1, w] - value[last, w]))
+        for w in range(len(change) - width):
+            change[width + w] = 0.0
+            if index[i, w] != index[i + 1, w]:
+                change[w], change[width + w] = value[i + 1, w], -value[i, w]
+        if joinable:
+            ratio, miss = change[lead[batch]] / amount[batch, lead[batch], lane], 0.0
+            for w in range(width):
+                miss += abs(change[w] - ratio * amount[batch, w, lane])
+                if miss > ROUNDING * scale:
+                    break
             if miss <= ROUNDING * scale:
-                factor[i], model[i] = abs(ratio), last
+                factor[i], place[i] = abs(ratio), batch * LANES + lane
                 continue
-        factor[i], model[i] = 1.0, i
-        last, lead = i if same_indices else -1, widest
+        lane += 1
+        if not joinable or lane == LANES or abs(change[lead[batch]]) < FAIR_SHARE * largest:
+            if batch + 1 == len(lead):
+                return i, batch + 1
+            batch, lane, widest = batch + 1, 0, 0
+            for w in range(len(change)):
+                parts[batch, w] = index[i + 1, w] if w < width else index[i, w - width]
+                store(amount, batch * len(change) + w, 0.0)
+                widest = w if abs(change[w]) > abs(change[widest]) else widest
+            lead[batch] = widest
+        for w in range(len(change)):
+            amount[batch, w, lane] = change[w]
+        factor[i], place[i], joinable = 1.0, batch * LANES + lane, not swaps[i]
+    return len(factor), batch + 1
 
 
-@kernel
-def largest_combinations(
-    basis: np.ndarray, blended: bool, index: np.ndarray, amount: np.ndarray
-) -> np.ndarray:
-    """For each i, the largest magnitude in the sum over w of `amount[i, w] * basis[index[i, w]]`.
+def largest_combinations(basis: np.ndarray, blended: bool, batches: Batches) -> np.ndarray:
+    """For each change, the largest magnitude in its combination of the rows of `basis`.
 
     The amounts of a blend sum to 0 but for rounding, which a huge reward would turn into change. So they
     are measured from one of the parts: a reward that all of them share is then exactly 0.
     """
-    out, total, zero = np.zeros(len(index)), np.zeros(basis.shape[1]), np.zeros(basis.shape[1])
-    for i in range(len(out)):
-        lead = 0
-        for w in range(index.shape[1]):
-            lead = w if abs(amount[i, w]) > abs(amount[i, lead]) else lead
-        origin, noise = basis[index[i, lead]] if blended else zero, ROUNDING * abs(amount[i, lead])
-        for w in range(index.shape[1]):
-            share, vector = amount[i, w], basis[index[i, w]]
-            if share != 0:
-                for pair in range(len(total)):
-                    total[pair] += share * (vector[pair] - origin[pair])
-        for pair in range(len(total)):
-            # A reward that moves only in its last digits was blended by the caller from equal ones.
-            if abs(total[pair]) > out[i] and abs(total[pair]) > noise * abs(origin[pair]):
-                out[i] = abs(total[pair])
-            total[pair] = 0.0
+    out = np.empty((len(batches.lead), LANES))
+    _combine(basis, batches.index, batches.amount, batches.lead if blended else None, out)
     return out
+
+
+@kernel
+def _combine(
+    basis: np.ndarray, index: np.ndarray, amount: np.ndarray, lead: np.ndarray | None, out: np.ndarray
+) -> None:
+    width = index.shape[1]
+    for b in range(len(out)):
+        largest = filled(0.0)
+        for pair in range(basis.shape[1]):
+            total, origin, noise = filled(0.0), 0.0, filled(0.0)
+            if lead is not None:
+                origin = basis[index[b, lead[b]], pair]
+                # A reward that moves only in its last digits was blended by the caller from equal ones.
+                noise = magnitude(load(amount, b * width + lead[b]) * (ROUNDING * origin))
+            for w in range(width):
+                total += load(amount, b * width + w) * (basis[uintp(index[b, w]), pair] - origin)
+            largest = maximum(largest, exceeding(magnitude(total), noise))
+        store(out, b, largest)

@@ -6,7 +6,7 @@ from ns_envs.kernels.jit import scalars
 from ns_envs.model.tables import Block
 from ns_envs.solvers.elimination import Ordering, make_factors
 from ns_envs.solvers.interpolation import grids
-from ns_envs.solvers.lanes import LANES
+from ns_envs.solvers.lanes import LANES, aligned
 from ns_envs.solvers.paths import path_of
 from ns_envs.solvers.windows import Plans, Workspace, advance
 
@@ -52,11 +52,11 @@ class GainSolver:
             states=ordering.order,
             unit=row_unit,
             policy=np.zeros(n_states, np.int64),
-            numbers=np.zeros((2, len(self.path.numbers), LANES)),
-            h=np.zeros((2, n_states + 1, LANES)),
-            advantage=np.zeros((2, n_states * n_actions, LANES)),
-            future=np.zeros((tables.n_rows, LANES)),
-            scratch=np.zeros((2, n_states, LANES)),
+            numbers=aligned(2, len(self.path.numbers), LANES),
+            h=aligned(2, n_states + 1, LANES),
+            advantage=aligned(2, n_states * n_actions, LANES),
+            future=aligned(tables.n_rows, LANES),
+            scratch=aligned(2, n_states, LANES),
             progress=self.progress,
         )
 

@@ -15,7 +15,7 @@ from scipy.sparse import csgraph, linalg
 
 from ns_envs.kernels.jit import hot, kernel
 from ns_envs.model.tables import Tables
-from ns_envs.solvers.lanes import add_to, load, store
+from ns_envs.solvers.lanes import add_to, aligned, load, lowest_bit, store
 
 MAX_BYTES = 2**31  # of factors
 
@@ -30,7 +30,9 @@ class Factors(NamedTuple):
     value: np.ndarray
     stay: np.ndarray  # the inverse pivots: how often a position is visited before a later one is
     work: np.ndarray
-    marks: np.ndarray  # (2, n): the last row to touch each column, and this row's later columns
+    marks: (
+        np.ndarray
+    )  # (3, n): the last row to touch each column; a row's later columns; its earlier, as bits
 
 
 class Ordering(NamedTuple):
@@ -80,10 +82,10 @@ def make_factors(ordering: Ordering, n_states: int, pins: np.ndarray, *lanes: in
         position,
         np.zeros(2 * n + 1, np.int64),
         np.empty(capacity, np.uint32),
-        np.empty((capacity, *lanes)),
-        np.empty((n, *lanes)),
-        np.empty((n, *lanes)),
-        np.empty((2, n), np.int64),
+        aligned(capacity, *lanes),
+        aligned(n, *lanes),
+        aligned(n, *lanes),
+        np.zeros((3, n), np.int64),
     )
 
 
@@ -102,7 +104,7 @@ def factorise(
     Every state also moves to the last pin with probability `leak`, which keeps all pivots positive.
     """
     order, position, first, column, value, stay, work, marks = factors
-    seen, later, n = marks[0], marks[1], len(order)
+    seen, later, earlier, n = marks[0], marks[1], marks[2], len(order)
     for i in range(n):
         seen[i] = -1
         store(work, i, 0.0)
@@ -121,10 +123,12 @@ def factorise(
                 j = position[tables.successor[entry]]
                 if j >= 0 and tables.probability[entry] > 0:
                     add_to(work, j, share * tables.probability[entry])
-                    n_later = _touch(seen, later, n_later, i, j)
+                    n_later = _touch(seen, earlier, later, n_later, i, j)
                     lowest = j if j < lowest else lowest
-        for j in range(lowest, i):
-            if seen[j] == i:
+        for word in range(lowest >> 6, (i >> 6) + 1):
+            while earlier[word]:
+                j = 64 * word + lowest_bit(earlier[word])
+                earlier[word] &= earlier[word] - 1
                 share = load(work, j)
                 store(work, j, 0.0)
                 if j < n - n_pins:
@@ -134,7 +138,7 @@ def factorise(
                 for entry in range(first[2 * j + 1], first[2 * j + 2]):
                     k = np.int64(column[entry])
                     add_to(work, k, share * load(value, entry))
-                    n_later = _touch(seen, later, n_later, i, k)
+                    n_later = _touch(seen, earlier, later, n_later, i, k)
         first[2 * i + 1] = used
         store(stay, i, 1.0)
         if i < n - n_pins:
@@ -154,12 +158,15 @@ def factorise(
 
 
 @hot
-def _touch(seen: np.ndarray, later: np.ndarray, n_later: int, row: int, column: int) -> int:
+def _touch(
+    seen: np.ndarray, earlier: np.ndarray, later: np.ndarray, n_later: int, row: int, column: int
+) -> int:
     if seen[np.uint64(column)] != row:
         seen[column] = row
         if column > row:
             later[n_later] = column
             return n_later + 1
+        earlier[column >> 6] |= np.int64(1) << (column & 63)
     return n_later
 
 

@@ -6,6 +6,7 @@ with each other and with floats, and live in C-ordered float64 arrays, eight num
 A one-dimensional array holds plain floats instead, so the same kernel can also solve a single problem.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -101,6 +102,22 @@ def maximum(typing: Any, a: Any, b: Any) -> Any:
     return _lanes(_lanes, _lanes), lambda context, builder, signature, values: _greater(builder, *values)
 
 
+@intrinsic
+def exceeding(typing: Any, a: Any, b: Any) -> Any:
+    """`a` where it is greater than `b`, and 0 in the other lanes."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", *values), values[0], _VECTOR(None))
+
+    return _lanes(_lanes, _lanes), generate
+
+
+@intrinsic
+def lowest_bit(typing: Any, word: Any) -> Any:
+    """The place of the lowest bit that is set."""
+    return word(word), lambda context, builder, signature, values: builder.cttz(values[0], ir.IntType(1)(0))
+
+
 def _reduction(instruction: Callable[..., Any]) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         vector = values[0]
@@ -137,8 +154,19 @@ if not COMPILING:
     def _total(value: Lanes) -> float:
         return value.reshape(2, 2, 2).sum(axis=0).sum(axis=0).sum().item()
 
+    def _lowest_bit(word: int) -> int:
+        return (int(word) & -int(word)).bit_length() - 1
+
+    exceeding, lowest_bit = lambda a, b: a * (a > b), _lowest_bit
     load, store, filled, maximum = _load, _store, _filled, np.maximum
     highest, total, first = max, _total, operator.itemgetter(0)
+
+
+def aligned(*shape: int) -> np.ndarray:
+    """Zeros that start on a cache line. A row of lanes that straddles two takes twice as long to move."""
+    memory = np.zeros(math.prod(shape) + LANES)
+    first = -memory.ctypes.data // memory.itemsize % LANES
+    return memory[first : first - LANES].reshape(shape)
 
 
 @hot

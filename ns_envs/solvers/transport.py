@@ -1,101 +1,132 @@
 """How far a change of mixture weights moves the rows of P, in L1 norm or in Wasserstein distance (W1).
 
-Change i adds `amount[i, w]` to the weight of `component[i, w]`, and its amounts sum to zero. Each kernel
-raises `out[i]` to the largest distance that the change moves any of `rows`.
+A change adds an amount to the weight of each of some components, and its amounts sum to zero. Each kernel
+raises a change's entry in `out` to the largest distance that it moves any of `rows`.
 """
 
 import itertools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy import uintp
 
 from ns_envs.kernels.jit import hot, kernel
 from ns_envs.model.tables import Tables
+from ns_envs.solvers.differences import Batches
+from ns_envs.solvers.lanes import LANES, add_to, aligned, filled, highest, load, magnitude, maximum, store
 
 WORK_PER_CALL = 1e8  # steps of a kernel's inner loop between chances for Ctrl-C
 
 
 def largest_moves(
+    tables: Tables, rows: np.ndarray, batches: Batches, geometry: np.ndarray | None, is_metric: bool
+) -> np.ndarray:
+    """In L1 norm if `geometry` is None. Otherwise in W1, under that metric or those Manhattan coordinates."""
+    (component, amount, _), n_states = batches, len(tables.row_of)
+    work = amount.shape[1] * int(np.diff(tables.first_entry).max())  # for one row and one change
+    out = np.zeros((len(amount), LANES))
+    if geometry is None or geometry.shape[1] == 1:
+        places = None
+        if geometry is not None:
+            order = np.argsort(geometry[:, 0])
+            tables = tables._replace(successor=np.argsort(order).astype(np.int32)[tables.successor])
+            places = geometry[order, 0]
+        extras = aligned(n_states, LANES), np.empty(len(rows)), places
+        _in_parts(_largest_sums, work, tables, rows.copy(), component, amount, out, *extras)
+        return out
+    n, (batch, lane) = min(n_states, work), np.nonzero(amount.any(axis=1))
+    scratch = np.empty((6, n)), np.empty((5, n), np.int64), np.empty((2, n, n))
+    moves = np.zeros(len(batch))
+    changes = component[batch], np.ascontiguousarray(amount[batch, :, lane]), moves
+    _in_parts(
+        _largest_w1,
+        work + n**3 // 8,
+        tables,
+        rows,
+        *changes,
+        np.zeros(n_states),
+        geometry,
+        is_metric,
+        *scratch,
+    )
+    out[batch, lane] = moves
+    return out
+
+
+def _in_parts(
+    measure: Callable[..., None],
+    work: int,
     tables: Tables,
     rows: np.ndarray,
     component: np.ndarray,
     amount: np.ndarray,
-    geometry: np.ndarray | None,
-    is_metric: bool,
-) -> np.ndarray:
-    """In L1 norm if `geometry` is None. Otherwise in W1, under that metric or those Manhattan coordinates."""
-    n_states = len(tables.row_of)
-    work = amount.shape[1] * int(np.diff(tables.first_entry).max())  # for one row and one change
-    extras: tuple[Any, ...] = ()
-    if geometry is None:
-        measure = _largest_l1
-    elif geometry.shape[1] == 1:
-        order = np.argsort(geometry[:, 0])
-        tables = tables._replace(successor=np.argsort(order).astype(np.int32)[tables.successor])
-        measure, extras = _largest_w1_on_line, (np.diff(geometry[order, 0]),)
-    else:
-        n = min(n_states, work)
-        scratch = np.empty((6, n)), np.empty((5, n), np.int64), np.empty((2, n, n))
-        measure, extras, work = _largest_w1, (geometry, is_metric, *scratch), work + n**3 // 8
-    out, mass = np.zeros(len(amount)), np.zeros(n_states)
+    out: np.ndarray,
+    *extras: Any,
+) -> None:
     n_rows = 1 + int(WORK_PER_CALL // work)
     n_changes = 1 + n_rows // len(rows)
     for change, row in itertools.product(range(0, len(out), n_changes), range(0, len(rows), n_rows)):
         part = slice(change, change + n_changes)
-        measure(tables, rows[row : row + n_rows], component[part], amount[part], mass, out[part], *extras)
-    return out
+        measure(tables, rows[row : row + n_rows], component[part], amount[part], out[part], *extras)
 
 
 @kernel
-def _largest_l1(
+def _largest_sums(
     tables: Tables,
     rows: np.ndarray,
     component: np.ndarray,
     amount: np.ndarray,
-    mass: np.ndarray,
     out: np.ndarray,
+    mass: np.ndarray,
+    due: np.ndarray,
+    places: np.ndarray | None,
 ) -> None:
-    """`mass` is zeroed scratch space, a number for each state."""
-    for i in range(len(out)):
-        ceiling = 0.0  # reached by a row on which the components do not overlap
-        for w in range(amount.shape[1]):
-            ceiling += abs(amount[i, w])
-        for row in rows:
-            _add_change(tables, row, component[i], amount[i], mass)
-            total = 0.0
-            for k in component[i]:
-                at = k * tables.n_rows + row
-                for entry in range(tables.first_entry[at], tables.first_entry[at + 1]):
-                    total += abs(mass[tables.successor[entry]])
-                    mass[tables.successor[entry]] = 0.0
-            if total > out[i]:
-                out[i] = total
-            if total >= ceiling * (1 - 1e-14):
+    """For batches: the L1 norm or, for states at rising `places`, the area between distribution functions.
+
+    From one batch to the next, no row's distance moves by more than `reach` times the L1 norm by which the
+    amounts do. So a row that trails the largest is not measured again until they have `travelled` far
+    enough for it to catch up. The leading row is kept first in `rows`. `mass` is zeroed scratch space.
+    """
+    width, travelled = component.shape[1], 0.0
+    reach = 1.0 if places is None else (places[len(places) - 1] - places[0]) / 2
+    for b in range(len(out)):
+        before, fresh, stride, ceiling = b - (b > 0), b == 0, filled(0.0), filled(0.0)
+        for w in range(width):
+            fresh |= component[b, w] != component[before, w]
+            stride += magnitude(load(amount, b * width + w) - load(amount, before * width + w))
+            ceiling += magnitude(load(amount, b * width + w))
+        travelled += highest(stride)
+        if fresh:
+            travelled = 0.0
+            for k in range(len(rows)):
+                due[k] = 0.0
+        largest = load(out, b)
+        for k in range(len(rows)):
+            if due[k] > travelled:
+                continue
+            low, high = _add_change(tables, rows[k], component[b], amount[b], mass)
+            total = filled(0.0)
+            if places is None:
+                for w in range(width):
+                    at = uintp(component[b, w] * tables.n_rows + rows[k])
+                    for entry in range(tables.first_entry[at], tables.first_entry[at + uintp(1)]):
+                        total += magnitude(load(mass, tables.successor[uintp(entry)]))
+                        store(mass, tables.successor[uintp(entry)], 0.0)
+            else:
+                carried = filled(0.0)
+                for state in range(low, high):
+                    carried += load(mass, state)
+                    store(mass, state, 0.0)
+                    total += magnitude(carried) * (places[state + 1] - places[state])
+                store(mass, high, 0.0)
+            ahead, largest = highest(total - largest), maximum(largest, total)
+            due[k] = travelled - ahead / (2 * reach)
+            if ahead > 0:
+                rows[0], rows[k], due[0], due[k] = rows[k], rows[0], due[k], due[0]
+            if highest(ceiling * (reach * (1 - 1e-14)) - largest) <= 0:  # no row can move farther
                 break
-
-
-@kernel
-def _largest_w1_on_line(
-    tables: Tables,
-    rows: np.ndarray,
-    component: np.ndarray,
-    amount: np.ndarray,
-    mass: np.ndarray,
-    out: np.ndarray,
-    gap: np.ndarray,
-) -> None:
-    """The area between the distribution functions. State s + 1 lies `gap[s]` to the right of state s."""
-    for i in range(len(out)):
-        for row in rows:
-            low, high = _add_change(tables, row, component[i], amount[i], mass)
-            total = carried = 0.0
-            for state in range(low, high):
-                carried += mass[state]
-                mass[state] = 0.0
-                total += abs(carried) * gap[state]
-            mass[high] = 0.0
-            if total > out[i]:
-                out[i] = total
+        store(out, b, largest)
 
 
 @kernel
@@ -104,8 +135,8 @@ def _largest_w1(
     rows: np.ndarray,
     component: np.ndarray,
     amount: np.ndarray,
-    mass: np.ndarray,
     out: np.ndarray,
+    mass: np.ndarray,
     geometry: np.ndarray,
     is_metric: bool,
     reals: np.ndarray,
@@ -147,13 +178,13 @@ def _largest_w1(
 def _add_change(
     tables: Tables, row: int, component: np.ndarray, amount: np.ndarray, mass: np.ndarray
 ) -> tuple[int, int]:
-    """Add one row's change to `mass`, and return the lowest and highest state touched."""
+    """Add one row's change to `mass`, in floats or lanes, and return the lowest and highest state touched."""
     low, high = len(mass), 0
     for w in range(len(amount)):
-        at = component[w] * tables.n_rows + row
-        for entry in range(tables.first_entry[at], tables.first_entry[at + 1]):
-            state = tables.successor[entry]
-            mass[state] += amount[w] * tables.probability[entry]
+        at = uintp(component[w] * tables.n_rows + row)
+        for entry in range(tables.first_entry[at], tables.first_entry[at + uintp(1)]):
+            state = tables.successor[uintp(entry)]
+            add_to(mass, state, load(amount, w) * tables.probability[uintp(entry)])
             low = state if state < low else low
             high = state if state > high else high
     return low, high

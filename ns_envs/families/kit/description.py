@@ -1,6 +1,5 @@
 """What a family builds, and the model that it becomes once its parameters have a path."""
 
-import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -12,7 +11,7 @@ from ns_envs.families.kit.paths import OnRoute, OnSchedules, Route, Values
 from ns_envs.model.jumps import felt
 from ns_envs.model.mdp import NonStationaryMDP
 from ns_envs.model.sources import Source, steps_per_block
-from ns_envs.model.tables import Block, Frames, Tables, n_components
+from ns_envs.model.tables import Block, Tables, make_frames, n_components
 from ns_envs.schedules import BoundSchedule
 
 ROUNDING_MARGIN = 1e-12  # widens a raw range so that a sum of scaled terms cannot round out of [0, 1]
@@ -108,11 +107,7 @@ class _Parametric(Source):
         coefficient = np.ones((len(weight), len(self.tables.terms)))  # the offset, if any, keeps its 1
         for term, column in enumerate(coefficients):
             coefficient[:, term] = column / self.raw_width
-        price = np.full(len(weight), price / self.raw_width)
-        return Block(
-            self.tables,
-            Frames(_columns(weight.shape), weight, _columns(coefficient.shape), coefficient, price),
-        )
+        return Block(self.tables, make_frames(weight, coefficient, price / self.raw_width))
 
 
 class Scheduled(OnSchedules, _Parametric):
@@ -145,9 +140,3 @@ def level_features(levels: np.ndarray) -> np.ndarray:
     levels = levels.reshape(len(levels), -1)
     share = levels / np.maximum(levels.max(axis=0), 1)
     return np.hstack([np.ones((len(share), 1)), share, share**2, share == 0, share == 1])
-
-
-@functools.lru_cache(maxsize=8)
-def _columns(shape: tuple[int, int]) -> np.ndarray:
-    """The column number of each entry."""
-    return np.tile(np.arange(shape[1], dtype=np.int32), (shape[0], 1))
