@@ -41,7 +41,7 @@ def sweep(
     for state in states:
         baseline = load(h, state) + load(h, n_states)
         for action in range(n_actions):
-            value = load(future, tables.row_of[state, action]) - baseline
+            value = load(future, tables.row_of[uintp(state), action]) - baseline
             store(advantage, state * n_actions + action, value + _certain(tables, mix, state, action))
     return highest(sensitivity)
 
@@ -58,18 +58,22 @@ def evaluate_by_iteration(
     most: int,
 ) -> int:
     """Relative value iteration from the present `h`, for at most `most` sweeps. Return their number."""
+    steps, reward = scratch[0], scratch[1]
+    _fill_rewards(tables, mix, states, policy, reward)
     for count in range(most):
         high = depth = filled(-np.inf)
         for i in range(len(states)):
-            state, action = states[i], policy[states[i]]
-            value = _future(tables, mix, h, np.int64(tables.row_of[state, action]))[0]
-            step = value + _certain(tables, mix, state, action) - load(h, state)
-            store(scratch, i, step)
+            state = uintp(states[i])
+            row = np.int64(tables.row_of[state, uintp(policy[state])])
+            step = load(reward, i) - load(h, states[i])
+            for w in range(len(mix.component)):
+                step += load(mix.numbers, w) * _mean(tables, _at(tables, mix, w, row), h, filled(0.0))
+            store(steps, i, step)
             high, depth = maximum(high, step), maximum(depth, 0.0 - step)
         store(h, len(policy), (high - depth) * 0.5)
-        origin = load(h, states[0]) + load(scratch, 0)
+        origin = load(h, states[0]) + load(steps, 0)
         for i in range(len(states)):
-            store(h, states[i], load(h, states[i]) + load(scratch, i) - origin)
+            store(h, states[i], load(h, states[i]) + load(steps, i) - origin)
         if highest(high + depth) <= accuracy:
             return count + 1
     return most
@@ -96,14 +100,12 @@ def evaluate_by_elimination(
         if not factorise(tables, policy, mix.component, mix.numbers, n_pins, LEAK, factors):
             return False
         for i in range(pin + 1):
-            state, action = order[i], policy[order[i]]
-            payoff = _payoff(tables, mix, np.int64(tables.row_of[state, action]))
-            store(reward, i, payoff + _certain(tables, mix, state, action))
             store(duration, i, 1.0)
         accumulate(factors, duration)
         if attempt or duration[pin, 0] <= 4 * len(states):
             break
         _pin_most_visited(factors, states, duration)
+    _fill_rewards(tables, mix, order, policy, reward)
     accumulate(factors, reward)
     gain = load(reward, pin) / load(duration, pin)
     for i in range(pin):
@@ -132,6 +134,17 @@ def spread_improvement(
             if first(value) > h[state, 0] + margin + 1e-14 * abs(h[state, 0]):
                 store(h, state, value)
                 policy[state] = action
+
+
+@kernel
+def _fill_rewards(
+    tables: Tables, mix: LaneFrames, states: np.ndarray, policy: np.ndarray, reward: np.ndarray
+) -> None:
+    for i in range(len(states)):
+        state = uintp(states[i])
+        action = policy[state]
+        payoff = _payoff(tables, mix, np.int64(tables.row_of[state, uintp(action)]))
+        store(reward, i, payoff + _certain(tables, mix, states[i], action))
 
 
 @hot
@@ -165,14 +178,20 @@ def _future(tables: Tables, mix: LaneFrames, h: np.ndarray, row: int) -> tuple[L
     anchor = load(h, successor[uintp(possible)])
     value, steepest = _payoff(tables, mix, row), filled(0.0)
     for w in range(len(mix.component)):
-        at = _at(tables, mix, w, row)
-        entry, stop, mean = first_entry[at], first_entry[at + uintp(1)], 0.0 - anchor
-        while entry < stop:
-            mean += tables.probability[uintp(entry)] * load(h, successor[uintp(entry)])
-            entry += 1
+        mean = _mean(tables, _at(tables, mix, w, row), h, 0.0 - anchor)
         value += load(mix.numbers, w) * mean
         steepest = maximum(steepest, magnitude(mean))
     return value + anchor, steepest
+
+
+@hot
+def _mean(tables: Tables, at: uintp, h: np.ndarray, total: Lanes) -> Lanes:
+    """`total` plus the mean of `h` after one row of one component."""
+    entry, stop = tables.first_entry[at], tables.first_entry[at + uintp(1)]
+    while entry < stop:
+        total += tables.probability[uintp(entry)] * load(h, tables.successor[uintp(entry)])
+        entry += 1
+    return total
 
 
 @hot

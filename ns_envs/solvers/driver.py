@@ -34,14 +34,18 @@ class GainSolver:
         entries = len(tables.successor) / len(tables.mean_payoff) * self.path.component.shape[1]
         sweep_cost = len(ordering.order) * (entries + len(self.path.numbers))
         patience = int(3 * ordering.operations / sweep_cost)  # its operations also write, and cost more
+        self.patience = patience if patience >= FEWEST_SWEEPS else None  # sweeps that cost one elimination
         settings = {
             "frame": 0,
             "level": 4,  # of the next window, if the frames allow it
-            "streak": 0,  # windows accepted whole at that level
+            "top": 4,  # the highest level that seems accurate enough
+            "streak": 0.0,  # windows' worth of steps accepted at that level
+            "usual": 32.0,  # steps from one change of policy to the next, as a moving mean
             "failures": 2,  # windows since a step was accepted; a cold start counts as two
             "sweeps": 0,  # of iteration since it last converged
-            "patience": patience if patience >= FEWEST_SWEEPS else 0,  # sweeps that cost one elimination
             "rest": 0,  # evaluations until iteration is tried again
+            "last_rest": 0,  # their number the last time, if it has not converged since
+            "work": 0.0,  # in this call of the kernel
             "sensitivity": 0.0,  # of the last window's advantages to a weight
             "sweep_cost": sweep_cost,  # on a policy's rows
             "elimination_cost": ordering.operations + 4 * sweep_cost,
@@ -49,7 +53,8 @@ class GainSolver:
         self.progress = scalars(**{name: type(value) for name, value in settings.items()})
         self.progress[0] = tuple(settings.values())
         self.space = Workspace(
-            states=ordering.order,
+            states=np.sort(ordering.order),
+            order=ordering.order,
             unit=row_unit,
             policy=np.zeros(n_states, np.int64),
             numbers=aligned(2, len(self.path.numbers), LANES),
@@ -63,7 +68,9 @@ class GainSolver:
     def run(self) -> int | None:
         """Go on to the end, or to a row that cannot be certified, which is returned."""
         while self.progress["frame"][0] < len(self.plans.gain):
-            if not advance(self.tables, self.path, grids(), self.factors, self.space, self.plans):
+            if not advance(
+                self.tables, self.path, grids(), self.factors, self.space, self.plans, self.patience
+            ):
                 return int(self.progress["frame"][0])
         return None
 

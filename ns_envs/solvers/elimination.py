@@ -10,6 +10,7 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy import uintp
 from scipy import sparse
 from scipy.sparse import csgraph, linalg
 
@@ -120,9 +121,9 @@ def factorise(
         for w in range(len(component)):
             at, share = component[w] * tables.n_rows + row, load(weight, w)
             for entry in range(tables.first_entry[at], tables.first_entry[at + 1]):
-                j = position[tables.successor[entry]]
-                if j >= 0 and tables.probability[entry] > 0:
-                    add_to(work, j, share * tables.probability[entry])
+                j = position[uintp(tables.successor[uintp(entry)])]
+                if j >= 0 and tables.probability[uintp(entry)] > 0:
+                    add_to(work, j, share * tables.probability[uintp(entry)])
                     n_later = _touch(seen, earlier, later, n_later, i, j)
                     lowest = j if j < lowest else lowest
         for word in range(lowest >> 6, (i >> 6) + 1):
@@ -132,11 +133,11 @@ def factorise(
                 share = load(work, j)
                 store(work, j, 0.0)
                 if j < n - n_pins:
-                    column[used] = j
+                    column[uintp(used)] = j
                     store(value, used, share)
                     used += 1
                 for entry in range(first[2 * j + 1], first[2 * j + 2]):
-                    k = np.int64(column[entry])
+                    k = np.int64(column[uintp(entry)])
                     add_to(work, k, share * load(value, entry))
                     n_later = _touch(seen, earlier, later, n_later, i, k)
         first[2 * i + 1] = used
@@ -147,7 +148,7 @@ def factorise(
                 pivot += load(work, later[index])
             store(stay, i, 1.0 / pivot)
             for index in range(n_later):
-                column[used] = later[index]
+                column[uintp(used)] = later[index]
                 store(value, used, load(work, later[index]) * load(stay, i))
                 used += 1
         first[2 * i + 2] = used
@@ -161,12 +162,12 @@ def factorise(
 def _touch(
     seen: np.ndarray, earlier: np.ndarray, later: np.ndarray, n_later: int, row: int, column: int
 ) -> int:
-    if seen[np.uint64(column)] != row:
-        seen[column] = row
+    if seen[uintp(column)] != row:
+        seen[uintp(column)] = row
         if column > row:
-            later[n_later] = column
+            later[uintp(n_later)] = column
             return n_later + 1
-        earlier[column >> 6] |= np.int64(1) << (column & 63)
+        earlier[uintp(column >> 6)] |= np.int64(1) << (column & 63)
     return n_later
 
 
@@ -176,7 +177,7 @@ def accumulate(factors: Factors, x: np.ndarray) -> None:
     for i in range(len(factors.order)):
         amount = load(x, i)
         for entry in range(factors.first[2 * i], factors.first[2 * i + 1]):
-            amount += load(factors.value, entry) * load(x, factors.column[entry])
+            amount += load(factors.value, entry) * load(x, factors.column[uintp(entry)])
         store(x, i, amount * load(factors.stay, i))
 
 
@@ -186,7 +187,7 @@ def substitute(factors: Factors, x: np.ndarray) -> None:
     for i in range(len(factors.order) - 1, -1, -1):
         amount = load(x, i)
         for entry in range(factors.first[2 * i + 1], factors.first[2 * i + 2]):
-            amount += load(factors.value, entry) * load(x, factors.column[entry])
+            amount += load(factors.value, entry) * load(x, factors.column[uintp(entry)])
         store(x, i, amount)
 
 
@@ -197,4 +198,4 @@ def count_visits(factors: Factors, x: np.ndarray) -> None:
         visits = load(x, i) * load(factors.stay, i)
         store(x, i, visits)
         for entry in range(factors.first[2 * i], factors.first[2 * i + 1]):
-            add_to(x, np.int64(factors.column[entry]), visits * load(factors.value, entry))
+            add_to(x, np.int64(factors.column[uintp(entry)]), visits * load(factors.value, entry))

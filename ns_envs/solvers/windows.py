@@ -30,7 +30,8 @@ ROUNDING = 1e-15  # times the size of h replaces the tolerance if it is larger,
 LOOSEST = 1e-6  # up to this share of the unit
 WORK_PER_CALL = 3e7  # vector operations between chances for Ctrl-C: about 0.1 s
 MOST_SWEEPS = 60  # of one evaluation by iteration
-REST = 32  # evaluations by elimination before iteration gets another chance
+REST = 32  # evaluations by elimination before iteration gets another chance; each failure quadruples it
+FEWEST_STEPS = 6  # from one change of policy to the next, for a window to repay its probes
 
 
 class Plans(NamedTuple):
@@ -44,7 +45,8 @@ class Plans(NamedTuple):
 class Workspace(NamedTuple):
     """Arrays with a leading axis of two hold the nodes and then the probes."""
 
-    states: np.ndarray
+    states: np.ndarray  # rising, as memory is read fastest
+    order: np.ndarray  # the same states, as they are eliminated
     unit: np.ndarray  # for each frame
     policy: np.ndarray
     numbers: np.ndarray
@@ -57,12 +59,22 @@ class Workspace(NamedTuple):
 
 @kernel
 def advance(
-    tables: Tables, path: FramePath, grids: Grids, factors: Factors, space: Workspace, out: Plans
+    tables: Tables,
+    path: FramePath,
+    grids: Grids,
+    factors: Factors,
+    space: Workspace,
+    out: Plans,
+    patience: int | None,
 ) -> bool:
-    """Fill `out` for a while, from frame `progress.frame` on. False means that frame cannot be certified."""
+    """Fill `out` for a while, from frame `progress.frame` on. False means that frame cannot be certified.
+
+    Policies are evaluated by iteration while that takes at most `patience` sweeps. With None they never are,
+    and numba leaves that code out.
+    """
     progress, states, policy, h = space.progress[0], space.states, space.policy, space.h
-    work = 0.0
-    while progress.frame < len(out.gain) and work < WORK_PER_CALL:
+    progress.work = 0.0
+    while progress.frame < len(out.gain) and progress.work < WORK_PER_CALL:
         t = progress.frame
         level = progress.level if progress.failures < 2 else 0
         unit = min(space.unit[t], space.unit[min(t + (LANES << level), path.run_end[t]) - 1])
@@ -73,27 +85,20 @@ def advance(
         length = LANES << level if LANES << level < path.run_end[t] - t else path.run_end[t] - t
 
         mix = LaneFrames(path.component[t], path.term[t], space.numbers[0])
-        iterating = progress.rest == 0 and progress.patience > 0
-        if iterating:
-            sweeps = evaluate_by_iteration(
-                tables, mix, states, policy, h[0], space.scratch[0], TOLERANCE * unit / 50, MOST_SWEEPS
-            )
-            progress.sweeps = sweeps + progress.sweeps * (sweeps == MOST_SWEEPS)
-            work += sweeps * progress.sweep_cost
-            if progress.sweeps > progress.patience:
-                progress.rest, progress.sweeps = REST, 0
-        else:
-            if not evaluate_by_elimination(tables, mix, states, policy, h[0], space.scratch, factors, 1):
+        iterating = False
+        if patience is not None:
+            iterating = _iterate(tables, mix, space, TOLERANCE * unit / 50, patience)
+        if not iterating:
+            if not evaluate_by_elimination(tables, mix, space.order, policy, h[0], space.scratch, factors, 1):
                 return False
-            progress.rest -= progress.rest > 0
-            work += progress.elimination_cost
+            progress.work += progress.elimination_cost
         sensitivity = sweep(tables, mix, states, h[0], space.future, space.advantage[0])
         if level:
             _interpolate(grids, level, space.numbers[0], space.numbers[1])
             _interpolate(grids, level, h[0], h[1])
             probes = LaneFrames(mix.component, mix.term, space.numbers[1])
             sweep(tables, probes, states, h[1], space.future, space.advantage[1])
-        work += 2 * progress.sweep_cost * tables.row_of.shape[1]
+        progress.work += 2 * progress.sweep_cost * tables.row_of.shape[1]
 
         progress.sensitivity = sensitivity * grids.lebesgue[TOP_LEVEL]
         remainder = reward_error + weight_error * sensitivity * grids.lebesgue[level]
@@ -106,22 +111,48 @@ def advance(
         if progress.failures > 100 + 2 * len(states) or not (accepted or improved or level or iterating):
             return False
         if progress.failures > 6 and improved and not iterating:
-            spread_improvement(tables, mix, states, policy, h[0], tolerance)
+            spread_improvement(tables, mix, space.order, policy, h[0], tolerance)
         _adapt(progress, level, accepted, length, improved, error / tolerance)
     return True
 
 
 @hot
+def _iterate(tables: Tables, mix: LaneFrames, space: Workspace, accuracy: float, patience: int) -> bool:
+    """Evaluate the policy by iteration, unless that is resting after being slow, and say whether it was."""
+    progress = space.progress[0]
+    if progress.rest:
+        progress.rest -= 1
+        return False
+    sweeps = evaluate_by_iteration(
+        tables, mix, space.states, space.policy, space.h[0], space.scratch, accuracy, MOST_SWEEPS
+    )
+    progress.work += sweeps * progress.sweep_cost
+    # Sweeps that did not converge count for several, since more of them will follow.
+    progress.sweeps = sweeps if sweeps < MOST_SWEEPS else progress.sweeps + 4 * sweeps
+    if progress.sweeps > patience:
+        progress.rest = progress.last_rest = 4 * progress.last_rest if progress.last_rest else REST
+        progress.sweeps = 0
+    elif sweeps < MOST_SWEEPS:
+        progress.last_rest = 0
+    return True
+
+
+@hot
 def _adapt(progress: Record, level: int, accepted: int, length: int, improved: bool, error: float) -> None:
-    """Choose the next window's level. Doubling a window multiplies its error by about 2**8."""
-    if level and (accepted < length and not improved or improved and 0 < 16 * accepted < length):
-        progress.level, progress.streak = level - 1, 0
-    elif level == 1 and 0 < accepted < LANES / 2:  # the policy changes too often to repay the probes
-        progress.level = 0
-    elif accepted == length and level == progress.level < TOP_LEVEL:
-        progress.streak += 1
-        if (level and error < 1e-3) or progress.streak > (4 if level else 1):
-            progress.level, progress.streak = level + 1, 0
+    """Choose the next window's level: long enough to reach the next change of policy, if accuracy allows."""
+    if level and accepted < length and not improved:
+        progress.top, progress.streak = level - 1, 0
+    elif level == progress.top < TOP_LEVEL and accepted:
+        progress.streak += accepted / length
+        if (level and error < 1e-3) or progress.streak > 4:  # doubling multiplies the error by about 2**8
+            progress.top, progress.streak = level + 1, 0
+    if accepted == length:
+        progress.usual = length if length > progress.usual else progress.usual
+    elif accepted and improved:
+        progress.usual += (accepted - progress.usual) / 4
+    progress.level = 0
+    while progress.level < progress.top and FEWEST_STEPS <= progress.usual > (LANES << progress.level) / 4:
+        progress.level += 1
 
 
 @kernel
