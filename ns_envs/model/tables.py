@@ -130,6 +130,13 @@ def column_numbers(shape: tuple[int, int]) -> np.ndarray:
     return np.tile(np.arange(shape[1], dtype=np.int32), (shape[0], 1))
 
 
+def swaps_in(index: np.ndarray) -> np.ndarray:
+    """For each frame but the first, whether its row of `index` names other parts than the one before."""
+    swaps = np.zeros(len(index) - 1, bool)
+    swaps[np.flatnonzero(index[1:] != index[:-1]) // max(index.shape[1], 1)] = True  # `any` is far slower
+    return swaps
+
+
 def n_components(tables: Tables) -> int:
     return len(tables.mean_payoff) // tables.n_rows
 
@@ -146,10 +153,11 @@ def reward_mix(block: Block) -> tuple[np.ndarray, np.ndarray]:
     tables, frames = block
     if not tables.mean_payoff.any():
         return frames.term, frames.coefficient
-    shape = len(frames.price), frames.term.shape[1] + frames.component.shape[1]
-    index, value = np.empty(shape, np.int32), np.empty(shape)
-    _fill_reward_mix(frames, len(tables.terms), index, value)
-    return index, value
+    value = np.hstack([frames.coefficient, frames.weight * frames.price[:, None]])
+    in_order = all(part is column_numbers(part.shape) for part in (frames.term, frames.component))
+    if in_order and frames.term.shape[1] == len(tables.terms):
+        return column_numbers(value.shape), value
+    return np.hstack([frames.term, frames.component + len(tables.terms)]), value
 
 
 def mixed_rows(tables: Tables, component: np.ndarray, weight: np.ndarray) -> Any:
@@ -213,17 +221,6 @@ def fill_rewards(block: Block, frame: int, out: np.ndarray) -> None:
         for action in range(out.shape[1]):
             payoff = expected_payoff(block, frame, block.tables.row_of[state, action])
             out[state, action] = certain_reward(block, frame, state, action) + payoff
-
-
-@kernel
-def _fill_reward_mix(frames: Frames, n_terms: int, index: np.ndarray, value: np.ndarray) -> None:
-    width = frames.term.shape[1]
-    for i in range(len(index)):
-        for v in range(width):
-            index[i, v], value[i, v] = frames.term[i, v], frames.coefficient[i, v]
-        for w in range(frames.component.shape[1]):
-            index[i, uintp(width + w)] = n_terms + frames.component[i, w]
-            value[i, uintp(width + w)] = frames.weight[i, w] * frames.price[i]
 
 
 @kernel

@@ -12,7 +12,7 @@ import numpy as np
 from numpy import uintp
 
 from ns_envs.kernels.jit import kernel
-from ns_envs.model.tables import Tables, n_components, reward_parts
+from ns_envs.model.tables import Tables, n_components, reward_parts, swaps_in
 from ns_envs.solvers.lanes import LANES, aligned, exceeding, filled, load, magnitude, maximum, store
 
 ROUNDING = 1e-15  # as a share of the numbers compared
@@ -32,19 +32,27 @@ def sizes(index: np.ndarray, value: np.ndarray, measure: Callable[[Batches], np.
 
     `measure` gives the sizes of some batches, as a (B, LANES) array.
     """
-    n, first = len(index) - 1, 0
-    swaps = np.zeros(n, bool)  # whether a step brings in other parts, so that it names the old ones too
-    swaps[np.flatnonzero(index[1:] != index[:-1]) // max(index.shape[1], 1)] = True
-    shape = n // LANES + 32, index.shape[1] * (2 if swaps.any() else 1)
-    room = Batches(np.empty(shape, np.int32), aligned(*shape, LANES), np.empty(shape[0], np.int64))
-    size, place, change = np.zeros(n), np.zeros(n, np.int64), np.zeros(shape[1])
+    (n, width), swaps, first = index[1:].shape, swaps_in(index), 0
+    size, place, most = np.zeros(n), np.zeros(n, np.int64), n // LANES + 32
+    room = Batches(np.empty((most, width), np.int32), aligned(most, width, LANES), np.empty(most, np.int64))
     while first < n:
-        stop, count = _gather(index, value, swaps, first, change, *room, size, place)
+        stop, count = _gather(index, value, swaps, first, *room, size, place)
         if count:
             measured = measure(Batches._make(part[:count] for part in room))
             size[first:stop] *= measured.take(place[first:stop])
         first = stop
+    if swaps.any():
+        size[swaps] = measure(_one_to_a_batch(index, value, np.flatnonzero(swaps)))[:, 0]
     return size
+
+
+def _one_to_a_batch(index: np.ndarray, value: np.ndarray, steps: np.ndarray) -> Batches:
+    """Steps that bring in other parts, which name the new parts and then the old."""
+    old, new = index[steps], index[steps + 1]
+    change = np.hstack([value[steps + 1] - (old == new) * value[steps], (old != new) * -value[steps]])
+    amount = aligned(*change.shape, LANES)
+    amount[..., 0] = change
+    return Batches(np.hstack([new, old]), amount, np.abs(change).argmax(axis=1))
 
 
 def reward_basis(tables: Tables) -> np.ndarray:
@@ -111,54 +119,48 @@ def _gather(
     value: np.ndarray,
     swaps: np.ndarray,
     first: int,
-    change: np.ndarray,
     parts: np.ndarray,
     amount: np.ndarray,
     lead: np.ndarray,
     factor: np.ndarray,
     place: np.ndarray,
 ) -> tuple[int, int]:
-    """Fill batches from step `first` until they are full. Give the step reached and the number of batches.
+    """Batch the steps that are no swaps, from `first` until there is no room. Give the next step and a count.
 
     Step i's difference is plus or minus `factor[i]` times that in lane `place[i]`, counted over all batches.
     """
-    width, batch, lane, joinable = index.shape[1], -1, 0, False
+    width, batch, lane, widest, joinable = index.shape[1], -1, 0, 0, False
     for i in range(first, len(factor)):
-        scale = largest = 0.0
-        for w in range(width):
-            change[w] = value[i + 1, w] - value[i, w]
-            scale += abs(value[i, w])
-            largest = abs(change[w]) if abs(change[w]) > largest else largest
         if swaps[i]:
             joinable = False
-        elif largest == 0:
             continue
-        for w in range(len(change) - width):
-            change[width + w] = 0.0
-            if index[i, w] != index[i + 1, w]:
-                change[w], change[width + w] = value[i + 1, w], -value[i, w]
-        if joinable:
-            ratio, miss = change[lead[batch]] / amount[batch, lead[batch], lane], 0.0
-            for w in range(width):
-                miss += abs(change[w] - ratio * amount[batch, w, lane])
-                if miss > ROUNDING * scale:
-                    break
-            if miss <= ROUNDING * scale:
-                factor[i], place[i] = abs(ratio), batch * LANES + lane
-                continue
+        old, new = uintp(i), uintp(i + 1)
+        leading = value[new, widest] - value[old, widest] if joinable else 0.0
+        ratio = leading / amount[batch, widest, lane] if joinable else 0.0
+        scale = largest = miss = 0.0
+        for w in range(width):
+            change = value[new, w] - value[old, w]
+            scale += abs(value[old, w])
+            miss += abs(change - ratio * amount[uintp(batch * joinable), w, uintp(lane)])
+            largest = abs(change) if abs(change) > largest else largest
+        if largest == 0:
+            continue
+        if joinable and miss <= ROUNDING * scale:
+            factor[i], place[i] = abs(ratio), batch * LANES + lane
+            continue
         lane += 1
-        if not joinable or lane == LANES or abs(change[lead[batch]]) < FAIR_SHARE * largest:
+        if lane == LANES or abs(leading) < FAIR_SHARE * largest or not joinable:
             if batch + 1 == len(lead):
                 return i, batch + 1
-            batch, lane, widest = batch + 1, 0, 0
-            for w in range(len(change)):
-                parts[batch, w] = index[i + 1, w] if w < width else index[i, w - width]
-                store(amount, batch * len(change) + w, 0.0)
-                widest = w if abs(change[w]) > abs(change[widest]) else widest
+            batch, lane = batch + 1, 0
+            for w in range(width - 1, -1, -1):
+                parts[batch, w] = index[old, w]
+                store(amount, batch * width + w, 0.0)
+                widest = w if abs(value[new, w] - value[old, w]) == largest else widest
             lead[batch] = widest
-        for w in range(len(change)):
-            amount[batch, w, lane] = change[w]
-        factor[i], place[i], joinable = 1.0, batch * LANES + lane, not swaps[i]
+        for w in range(width):
+            amount[uintp(batch), w, uintp(lane)] = value[new, w] - value[old, w]
+        factor[i], place[i], joinable = 1.0, batch * LANES + lane, True
     return len(factor), batch + 1
 
 

@@ -109,7 +109,7 @@ def factorise(
     for i in range(n):
         seen[i] = -1
         store(work, i, 0.0)
-    used = 0
+    used = np.int64(0)  # a literal would make numba work out every type again
     for i in range(n):
         if used + n > len(column):
             return False

@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ns_envs.kernels.jit import kernel
-from ns_envs.model.tables import Block, Frames
+from ns_envs.model.tables import Block, swaps_in
 
 
 class FramePath(NamedTuple):
@@ -21,21 +20,23 @@ class FramePath(NamedTuple):
 def path_of(block: Block) -> tuple[np.ndarray, FramePath]:
     """For each frame its place in the path, and the path."""
     tables, frames = block
-    news = np.full(len(frames.price), 2)
-    _compare_frames(frames, news)
-    if not news.all():
-        frames = Frames._make(part[news > 0] for part in frames)
-    runs = np.append(np.flatnonzero(news[news > 0] == 2), len(frames.price))
-    numbers = [frames.weight.T, frames.coefficient.T]
-    reach = [np.zeros(frames.weight.shape[1]), _largest(tables.terms, frames.term[runs[:-1]])]
-    if frames.price.any() and tables.mean_payoff.any():
-        numbers.append(frames.weight.T * frames.price)
-        reach.append(_largest(tables.mean_payoff.reshape(-1, tables.n_rows), frames.component[runs[:-1]]))
-    stacked = np.concatenate(numbers, out=np.empty((sum(map(len, numbers)), len(frames.price))))
+    n, priced = len(frames.price), frames.price.any() and tables.mean_payoff.any()
+    parts = [frames.weight.T, frames.coefficient.T, *([frames.weight.T] if priced else [])]
+    numbers = np.concatenate(parts, out=np.empty((sum(map(len, parts)), n)))
+    starts_run = np.append(True, swaps_in(frames.component) | swaps_in(frames.term))
+    is_new = starts_run.copy()
+    is_new[1:] |= (numbers[:, 1:] != numbers[:, :-1]).any(axis=0) | (frames.price[1:] != frames.price[:-1])
+
+    reach = [np.zeros(frames.weight.shape[1]), _largest(tables.terms, frames.term[starts_run])]
+    if priced:
+        numbers[-frames.weight.shape[1] :] *= frames.price
+        reach.append(_largest(tables.mean_payoff.reshape(-1, tables.n_rows), frames.component[starts_run]))
+    component, term = frames.component, frames.term
+    if not is_new.all():
+        component, term, numbers = component[is_new], term[is_new], numbers.compress(is_new, axis=1)
+    runs = np.append(np.flatnonzero(starts_run[is_new]), len(term))
     run_end = np.repeat(runs[1:], np.diff(runs))
-    return np.cumsum(news > 0) - 1, FramePath(
-        frames.component, frames.term, run_end, stacked, np.concatenate(reach)
-    )
+    return np.cumsum(is_new) - 1, FramePath(component, term, run_end, numbers, np.concatenate(reach))
 
 
 def _largest(parts: np.ndarray, index: np.ndarray) -> np.ndarray:
@@ -43,17 +44,3 @@ def _largest(parts: np.ndarray, index: np.ndarray) -> np.ndarray:
     named, sizes = np.flatnonzero(np.bincount(index.ravel())), np.zeros(len(parts))
     sizes[named] = np.abs(parts[named]).max(axis=tuple(range(1, parts.ndim)))
     return sizes[index].max(axis=0)
-
-
-@kernel
-def _compare_frames(frames: Frames, news: np.ndarray) -> None:
-    """From frame 1 on: 0 for a repeat, 1 for new numbers, 2 for new components or terms."""
-    for i in range(1, len(news)):
-        new_numbers, new_parts = frames.price[i] != frames.price[i - 1], False
-        for w in range(frames.weight.shape[1]):
-            new_numbers |= frames.weight[i, w] != frames.weight[i - 1, w]
-            new_parts |= frames.component[i, w] != frames.component[i - 1, w]
-        for v in range(frames.term.shape[1]):
-            new_numbers |= frames.coefficient[i, v] != frames.coefficient[i - 1, v]
-            new_parts |= frames.term[i, v] != frames.term[i - 1, v]
-        news[i] = 2 if new_parts else new_numbers
