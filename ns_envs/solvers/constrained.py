@@ -18,7 +18,7 @@ from ns_envs.model.tables import Tables
 from ns_envs.solvers.bellman import LaneFrames, evaluate_by_elimination, sweep
 from ns_envs.solvers.chains import LEAK
 from ns_envs.solvers.elimination import Factors, Ordering, count_visits, factorise, make_factors
-from ns_envs.solvers.lanes import LANES, filled, load, magnitude, maximum, store
+from ns_envs.solvers.lanes import LANES, filled, load, magnitude, maximum, store, zeros
 from ns_envs.solvers.paths import FramePath
 from ns_envs.solvers.windows import TOLERANCE
 
@@ -73,7 +73,7 @@ def new_search(tables: Tables, ordering: Ordering, start: int, n_numbers: int, r
         ordering.order,
         reward_terms,
         np.zeros((3, n_states), np.int64),
-        np.zeros((3, len(ordering.order), LANES)),
+        zeros(3, len(ordering.order), LANES),
         reward=np.zeros((3, LANES)),
         excess=np.zeros((3, LANES)),
         share=np.zeros(LANES),
@@ -81,10 +81,10 @@ def new_search(tables: Tables, ordering: Ordering, start: int, n_numbers: int, r
         gain=np.zeros(LANES),
         unit=np.zeros(LANES),
         priced=np.zeros((n_numbers, LANES)),
-        h=np.zeros((n_states + 1, LANES)),
-        advantage=np.zeros((n_states * n_actions, LANES)),
-        future=np.zeros((tables.n_rows, LANES)),
-        scratch=np.zeros((2, n_states, LANES)),
+        h=zeros(n_states + 1, LANES),
+        advantage=zeros(n_states * n_actions, LANES),
+        future=zeros(tables.n_rows, LANES),
+        scratch=zeros(2, n_states, LANES),
         reaches=np.ones((3, n_states), bool),
         chain=make_factors(ordering, n_states, np.array([start]), LANES),
         values=make_factors(ordering, n_states, np.array([start]), LANES),

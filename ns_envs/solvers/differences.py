@@ -13,7 +13,7 @@ from numpy import uintp
 
 from ns_envs.kernels.jit import kernel
 from ns_envs.model.tables import Tables, n_components, reward_parts, swaps_in
-from ns_envs.solvers.lanes import LANES, aligned, exceeding, filled, load, magnitude, maximum, store
+from ns_envs.solvers.lanes import LANES, exceeding, filled, load, magnitude, maximum, store, unfilled, zeros
 
 ROUNDING = 1e-15  # as a share of the numbers compared
 FAIR_SHARE = 1 / 4  # of the largest amount in a change
@@ -32,15 +32,12 @@ def sizes(index: np.ndarray, value: np.ndarray, measure: Callable[[Batches], np.
 
     `measure` gives the sizes of some batches, as a (B, LANES) array.
     """
-    (n, width), swaps, first = index[1:].shape, swaps_in(index), 0
-    size, place, most = np.zeros(n), np.zeros(n, np.int64), n // LANES + 32
-    room = Batches(np.empty((most, width), np.int32), aligned(most, width, LANES), np.empty(most, np.int64))
-    while first < n:
-        stop, count = _gather(index, value, swaps, first, *room, size, place)
-        if count:
-            measured = measure(Batches._make(part[:count] for part in room))
-            size[first:stop] *= measured.take(place[first:stop])
-        first = stop
+    (n, width), swaps = index[1:].shape, swaps_in(index)
+    size, place = np.zeros(n), np.zeros(n, np.int64)
+    # Memory that is not needed is never touched.
+    room = Batches(np.empty((n, width), np.int32), unfilled(n, width, LANES), np.empty(n, np.int64))
+    if count := _gather(index, value, swaps, *room, size, place):
+        size *= measure(Batches._make(part[:count] for part in room)).take(place)
     if swaps.any():
         size[swaps] = measure(_one_to_a_batch(index, value, np.flatnonzero(swaps)))[:, 0]
     return size
@@ -50,7 +47,7 @@ def _one_to_a_batch(index: np.ndarray, value: np.ndarray, steps: np.ndarray) -> 
     """Steps that bring in other parts, which name the new parts and then the old."""
     old, new = index[steps], index[steps + 1]
     change = np.hstack([value[steps + 1] - (old == new) * value[steps], (old != new) * -value[steps]])
-    amount = aligned(*change.shape, LANES)
+    amount = zeros(*change.shape, LANES)
     amount[..., 0] = change
     return Batches(np.hstack([new, old]), amount, np.abs(change).argmax(axis=1))
 
@@ -118,30 +115,30 @@ def _gather(
     index: np.ndarray,
     value: np.ndarray,
     swaps: np.ndarray,
-    first: int,
     parts: np.ndarray,
     amount: np.ndarray,
     lead: np.ndarray,
     factor: np.ndarray,
     place: np.ndarray,
-) -> tuple[int, int]:
-    """Batch the steps that are no swaps, from `first` until there is no room. Give the next step and a count.
+) -> int:
+    """Put the steps that are no swaps into batches, and give the number of those.
 
     Step i's difference is plus or minus `factor[i]` times that in lane `place[i]`, counted over all batches.
     """
     width, batch, lane, widest, joinable = index.shape[1], -1, 0, 0, False
-    for i in range(first, len(factor)):
+    for i in range(len(factor) if width else 0):
         if swaps[i]:
             joinable = False
             continue
         old, new = uintp(i), uintp(i + 1)
-        leading = value[new, widest] - value[old, widest] if joinable else 0.0
+        leading = value[new, widest] - value[old, widest]
         ratio = leading / amount[batch, widest, lane] if joinable else 0.0
         scale = largest = miss = 0.0
         for w in range(width):
             change = value[new, w] - value[old, w]
             scale += abs(value[old, w])
-            miss += abs(change - ratio * amount[uintp(batch * joinable), w, uintp(lane)])
+            if joinable:  # the last step to be measured had the same parts
+                miss += abs(change - ratio * amount[uintp(batch), w, uintp(lane)])
             largest = abs(change) if abs(change) > largest else largest
         if largest == 0:
             continue
@@ -150,8 +147,6 @@ def _gather(
             continue
         lane += 1
         if lane == LANES or abs(leading) < FAIR_SHARE * largest or not joinable:
-            if batch + 1 == len(lead):
-                return i, batch + 1
             batch, lane = batch + 1, 0
             for w in range(width - 1, -1, -1):
                 parts[batch, w] = index[old, w]
@@ -161,7 +156,7 @@ def _gather(
         for w in range(width):
             amount[uintp(batch), w, uintp(lane)] = value[new, w] - value[old, w]
         factor[i], place[i], joinable = 1.0, batch * LANES + lane, True
-    return len(factor), batch + 1
+    return batch + 1
 
 
 def largest_combinations(basis: np.ndarray, blended: bool, batches: Batches) -> np.ndarray:

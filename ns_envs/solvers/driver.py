@@ -6,7 +6,7 @@ from ns_envs.kernels.jit import scalars
 from ns_envs.model.tables import Block
 from ns_envs.solvers.elimination import Ordering, make_factors
 from ns_envs.solvers.interpolation import grids
-from ns_envs.solvers.lanes import LANES, aligned
+from ns_envs.solvers.lanes import LANES, zeros
 from ns_envs.solvers.paths import path_of
 from ns_envs.solvers.windows import Plans, Workspace, advance
 
@@ -57,11 +57,11 @@ class GainSolver:
             order=ordering.order,
             unit=row_unit,
             policy=np.zeros(n_states, np.int64),
-            numbers=aligned(2, len(self.path.numbers), LANES),
-            h=aligned(2, n_states + 1, LANES),
-            advantage=aligned(2, n_states * n_actions, LANES),
-            future=aligned(tables.n_rows, LANES),
-            scratch=aligned(2, n_states, LANES),
+            numbers=zeros(2, len(self.path.numbers), LANES),
+            h=zeros(2, n_states + 1, LANES),
+            advantage=zeros(2, n_states * n_actions, LANES),
+            future=zeros(tables.n_rows, LANES),
+            scratch=zeros(2, n_states, LANES),
             progress=self.progress,
         )
 

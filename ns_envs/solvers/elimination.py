@@ -16,7 +16,7 @@ from scipy.sparse import csgraph, linalg
 
 from ns_envs.kernels.jit import hot, kernel
 from ns_envs.model.tables import Tables
-from ns_envs.solvers.lanes import add_to, aligned, load, lowest_bit, store
+from ns_envs.solvers.lanes import add_to, load, lowest_bit, store, unfilled
 
 MAX_BYTES = 2**31  # of factors
 
@@ -83,9 +83,9 @@ def make_factors(ordering: Ordering, n_states: int, pins: np.ndarray, *lanes: in
         position,
         np.zeros(2 * n + 1, np.int64),
         np.empty(capacity, np.uint32),
-        aligned(capacity, *lanes),
-        aligned(n, *lanes),
-        aligned(n, *lanes),
+        unfilled(capacity, *lanes),
+        unfilled(n, *lanes),
+        unfilled(n, *lanes),
         np.zeros((3, n), np.int64),
     )
 

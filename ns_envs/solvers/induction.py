@@ -5,7 +5,7 @@ import numpy as np
 from ns_envs.kernels.jit import kernel
 from ns_envs.model.tables import Tables
 from ns_envs.solvers.bellman import LaneFrames, sweep
-from ns_envs.solvers.lanes import LANES, add_to, filled, load, maximum
+from ns_envs.solvers.lanes import LANES, add_to, filled, load, maximum, unfilled, zeros
 from ns_envs.solvers.paths import FramePath
 
 WORK_PER_CALL = 5e7  # table entries read between chances for Ctrl-C
@@ -19,8 +19,8 @@ class Induction:
 
     def __init__(self, terminal: np.ndarray, n_actions: int) -> None:
         self.states = np.flatnonzero(~terminal)
-        self.values = np.zeros((len(terminal) + 1, LANES))
-        self._advantage = np.empty((len(terminal) * n_actions, LANES))
+        self.values = zeros(len(terminal) + 1, LANES)
+        self._advantage = unfilled(len(terminal) * n_actions, LANES)
 
     def prepend(
         self, tables: Tables, path: FramePath, frames: np.ndarray, keep: bool = False
@@ -31,7 +31,7 @@ class Induction:
         """
         shape = (len(frames), (len(self.values) - 1) * keep, LANES)
         values, actions = np.zeros(shape), np.zeros(shape, np.int32)
-        scratch = np.empty((len(path.numbers), LANES)), np.empty((tables.n_rows, LANES)), self._advantage
+        scratch = unfilled(len(path.numbers), LANES), unfilled(tables.n_rows, LANES), self._advantage
         steps = 1 + int(WORK_PER_CALL // (len(tables.successor) + len(path.numbers) * tables.row_of.size))
         for stop in range(len(frames), 0, -steps):
             part = slice(max(stop - steps, 0), stop)

@@ -162,11 +162,18 @@ if not COMPILING:
     highest, total, first = max, _total, operator.itemgetter(0)
 
 
-def aligned(*shape: int) -> np.ndarray:
-    """Zeros that start on a cache line. A row of lanes that straddles two takes twice as long to move."""
-    memory = np.zeros(math.prod(shape) + LANES)
+def unfilled(*shape: int) -> np.ndarray:
+    """An array that starts on a cache line. A row of lanes that straddles two takes longer to move."""
+    memory = np.empty(math.prod(shape) + LANES)
     first = -memory.ctypes.data // memory.itemsize % LANES
     return memory[first : first - LANES].reshape(shape)
+
+
+def zeros(*shape: int) -> np.ndarray:
+    """Zeros that start on a cache line."""
+    array = unfilled(*shape)
+    array[...] = 0
+    return array
 
 
 @hot

@@ -14,7 +14,7 @@ from numpy import uintp
 from ns_envs.kernels.jit import hot, kernel
 from ns_envs.model.tables import Tables
 from ns_envs.solvers.differences import Batches
-from ns_envs.solvers.lanes import LANES, add_to, aligned, filled, highest, load, magnitude, maximum, store
+from ns_envs.solvers.lanes import LANES, add_to, filled, highest, load, magnitude, maximum, store, zeros
 
 WORK_PER_CALL = 1e8  # steps of a kernel's inner loop between chances for Ctrl-C
 
@@ -32,7 +32,7 @@ def largest_moves(
             order = np.argsort(geometry[:, 0])
             tables = tables._replace(successor=np.argsort(order).astype(np.int32)[tables.successor])
             places = geometry[order, 0]
-        extras = aligned(n_states, LANES), np.empty(len(rows)), places
+        extras = zeros(n_states, LANES), np.empty(len(rows)), places
         _in_parts(_largest_sums, work, tables, rows.copy(), component, amount, out, *extras)
         return out
     n, (batch, lane) = min(n_states, work), np.nonzero(amount.any(axis=1))

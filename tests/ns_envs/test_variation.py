@@ -128,3 +128,26 @@ def test_families_equal_brute_force_however_the_work_is_cut(name, monkeypatch):
         used = p + q > 0
         distances.append(w1_by_linprog(p[used], q[used], mdp.metric[used][:, used]))
     assert changes(mdp, times, wasserstein=True).transition[3] == pytest.approx(max(distances), abs=1e-6)
+
+
+@pytest.mark.parametrize("kind", ["discrete", "line"])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_row_that_overtakes_the_leader_on_a_long_curved_path_is_seen(kind, seed):
+    rng, times = np.random.default_rng(seed), np.arange(1500)
+    P, r = random_rows(rng, (5, 6, 3, 6)), rng.normal(size=(5, 6, 3))
+    weights = np.maximum(0.8 + np.sin(times[:, None] * rng.uniform(0.001, 0.01, 5) + np.arange(5)), 0)
+    weights[400:450] = weights[400]
+    weights /= weights.sum(axis=1, keepdims=True)
+    options = geometry(kind, rng, 6)
+    mdp = NonStationaryMDP.mixture(P, r, weights, **options)
+
+    steps = np.diff(weights, axis=0)
+    moved = np.tensordot(steps, P, 1)
+    if kind == "line":
+        order = np.argsort(options["coordinates"])
+        distances = np.abs(moved[..., order].cumsum(3)[..., :-1]) @ np.diff(options["coordinates"][order])
+    else:
+        distances = np.abs(moved).sum(3) / 2
+    assert len(set(distances.reshape(len(steps), -1).argmax(axis=1))) > 2
+    expected = np.abs(np.tensordot(steps, r, 1)).max((1, 2)), distances.max((1, 2))
+    np.testing.assert_allclose(changes(mdp, times, wasserstein=True), expected, rtol=0, atol=1e-14)
