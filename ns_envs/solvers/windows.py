@@ -30,7 +30,7 @@ ROUNDING = 1e-15  # times the size of h replaces the tolerance if it is larger,
 LOOSEST = 1e-6  # up to this share of the unit
 WORK_PER_CALL = 3e7  # vector operations between chances for Ctrl-C: about 0.1 s
 MOST_SWEEPS = 60  # of one evaluation by iteration
-REST = 32  # evaluations by elimination before iteration gets another chance; each failure quadruples it
+REST = 4  # evaluations by elimination before iteration gets another chance; each failure quadruples it
 FEWEST_STEPS = 6  # from one change of policy to the next, for a window to repay its probes
 
 
