@@ -28,6 +28,7 @@ SECTIONS = {
     "deep": "timing.training",
     "twins": "timing.training",
     "oracles": "timing.solving",
+    "whole": "timing.solving",
     "large": "timing.solving",
     "survey": "timing.survey",
     "horizon": "timing.scaling",

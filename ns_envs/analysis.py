@@ -1,7 +1,7 @@
 """Exact quantities that regret bounds and their proofs speak of.
 
 A policy is an action for each state, or an (S, A) array of probabilities. Functions that take `t` describe
-the model frozen at that step. A run is what `ns_agents.run` returns.
+the model frozen at that step, and refuse a model with terminal states. A run is what `ns_agents.run` returns.
 """
 
 from typing import Any, NamedTuple
@@ -26,28 +26,55 @@ SETTLING_STEP, MOST_SETTLING_STEPS = 0.3, 1000
 
 
 class PolicyValue(NamedTuple):
-    gain: np.ndarray  # (S,) the long-run mean reward from each state
-    bias: np.ndarray  # (S,) with mean zero under every stationary distribution of the policy
-    q: np.ndarray  # (S, A) r - gain + P bias
-    stationary: np.ndarray  # (S,) the long-run share of time in each state, from the model's start
+    """What `evaluate_policy` returns.
+
+    Attributes:
+        gain: The long-run mean reward from each state.
+        bias: For each state, with mean zero under every stationary distribution of the policy.
+        q: The (S, A) action values, r - gain + P bias.
+        stationary: The long-run share of time in each state, from the model's start.
+    """
+
+    gain: np.ndarray
+    bias: np.ndarray
+    q: np.ndarray
+    stationary: np.ndarray
 
 
 class RegretSplit(NamedTuple):
-    """An entry for each checkpoint of a run. `policy_error + rest` is the regret up to that step."""
+    """What `regret_split` returns, with an entry for each checkpoint of a run.
+
+    Attributes:
+        times: The first recorded step at or after each checkpoint.
+        gap: The optimal gain at the checkpoint, less the gain there of the agent's policy.
+        policy_error: The gaps summed up to each of `times`, each held until the next checkpoint.
+        rest: The regret up to each of `times`, less `policy_error`.
+    """
 
     times: np.ndarray
-    gap: np.ndarray  # J*_t minus the gain at t of the agent's policy at t
-    policy_error: np.ndarray  # the gaps summed over time, each held until the next checkpoint
+    gap: np.ndarray
+    policy_error: np.ndarray
     rest: np.ndarray
 
 
 class Settled(NamedTuple):
+    """What `settle` returns.
+
+    Attributes:
+        exposure: The exposure at which the task comes to rest.
+        gain: The policy's long-run mean reward there.
+    """
+
     exposure: float
     gain: float
 
 
 def evaluate_policy(mdp: NonStationaryMDP, policy: Any, t: int = 0) -> PolicyValue:
-    """A policy's gain, bias, action values and stationary distribution."""
+    """A policy's gain, bias, action values and stationary distribution.
+
+    Waiting times are cut short near 1e250 steps. The bias is capped there, and regions that take longer
+    still to leave are not weighed correctly against each other.
+    """
     snapshot, policy = _snapshot(mdp, t), _probabilities(mdp, policy)
     chain, reward = snapshot.chain(policy), (policy * snapshot.r).sum(axis=1)
     gain, bias = chain.gain(reward), chain.bias(reward)
@@ -56,9 +83,11 @@ def evaluate_policy(mdp: NonStationaryMDP, policy: Any, t: int = 0) -> PolicyVal
 
 
 def mixing_rate(mdp: NonStationaryMDP, policy: Any, t: int = 0) -> float:
-    """The infimum of the rho for which the law after n steps is within m * rho**n of the stationary one.
+    """The second largest modulus of an eigenvalue of the policy's chain, on the states that can be reached.
 
-    It covers the states that the model can reach, and is 1 for a periodic or multichain policy.
+    It is the infimum of the rho for which the law after n steps is within `m * rho**n` of the stationary one,
+    and is 1 for a periodic or multichain policy. It needs a dense spectrum, and is refused past about 5,000
+    states.
     """
     snapshot, states = _snapshot(mdp, t), np.flatnonzero(mdp.reachable)
     return snapshot.within(states).chain(_probabilities(mdp, policy)[states]).mixing_rate()
@@ -67,15 +96,19 @@ def mixing_rate(mdp: NonStationaryMDP, policy: Any, t: int = 0) -> float:
 def diameter(mdp: NonStationaryMDP, t: int = 0) -> float:
     """The longest of the least expected travel times between two states that the model can reach.
 
-    It is infinite if one cannot reach another at t, and past 1e240.
+    It is infinite if one cannot reach another at t, and past 1e240. Where the way to a state passes two
+    separate regions that each take over 1e14 steps to leave, it is only an upper bound.
+
+    At least one chain is solved for each state, which is slow on a large model with random moves.
     """
     return travel.diameter(_snapshot(mdp, t).within(np.flatnonzero(mdp.reachable)))
 
 
 def clairvoyant_optimum(mdp: NonStationaryMDP) -> float:
-    """The highest expected total reward over the horizon, for an agent that knows every P_t and r_t.
+    """The highest expected total reward over the horizon, for an agent that knows the model at every step.
 
-    Rewards are not discounted. Without `episode_length`, a terminal state ends the sum.
+    It is found by backward induction. Rewards are not discounted. Without `episode_length`, a terminal state
+    ends the sum. A model with a cost limit is refused.
     """
     check_tabular(mdp, "clairvoyant_optimum")
     if mdp.constraint:
@@ -113,10 +146,15 @@ def static_regret(mdp: NonStationaryMDP, policy: Any, run: Any) -> np.ndarray:
 
 
 def regret_split(mdp: NonStationaryMDP, run: Any) -> RegretSplit:
-    """Split regret into sum(J*_t - J_t^pi) and sum(J_t^pi - r_t), as in the NS-NAC proof (Jali et al., 2026).
+    """Split a run's regret into what its policies lose in the long run, and the rest.
 
-    Entries are for the first recorded step at or after each checkpoint. A multichain policy's gain is that
-    of the run's state there. The gaps are exact, and so are the sums with a checkpoint at every step.
+    This is the decomposition in the analysis of NS-NAC (Jali et al., 2026). Each gap is exact. Their sum
+    holds a gap until the next checkpoint, so it is exact only with a checkpoint at every step. A multichain
+    policy's gain is that of the run's state at the checkpoint.
+
+    Args:
+        mdp: The model of a continuing task.
+        run: A run on it with regret, and with checkpoints from step 0 on.
     """
     check_tabular(mdp, "regret_split")
     if mdp.episode_length:

@@ -24,7 +24,15 @@ class Stages(NamedTuple):
 
 
 def optimal_values(mdp: Model, times: Any, states: Any) -> np.ndarray:
-    """The optimal H-step value of each of `states`, in the episode that holds the matching time."""
+    """The optimal value of each of some states, over the whole episode that holds the matching time.
+
+    Rewards are not discounted, and terminal states are worth 0.
+
+    Args:
+        mdp: A model with an `episode_length`.
+        times: An array of steps.
+        states: An array of states, of the same shape.
+    """
     length = _episode_length(mdp)
     size = max(1, min(GROUP_CELLS // mdp.n_states, max(GROUP_STEPS // length, LANES), mdp.source.block_steps))
     groups, places = np.divmod(mdp.model_times(times) // length, size)
@@ -50,7 +58,15 @@ def optimal_values(mdp: Model, times: Any, states: Any) -> np.ndarray:
 
 
 def optimal_stages(mdp: Model, times: Any) -> Stages:
-    """The optimal values and actions at every stage of the episodes that hold `times`."""
+    """The optimal values and actions at every stage of n episodes of H steps.
+
+    Args:
+        mdp: A model with an `episode_length`.
+        times: A step in each of the episodes.
+
+    Returns:
+        A named tuple of `values` (n, H + 1, S) and `policy` (n, H, S), by the number of steps already taken.
+    """
     times = np.atleast_1d(mdp.model_times(times))
     cells = (len(times) + LANES) * (_episode_length(mdp) + 1) * mdp.n_states
     checks.fits_in_memory(f"Plans for {len(times):,} episodes", 36 * cells, "Ask for fewer or shorter ones.")

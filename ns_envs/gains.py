@@ -40,10 +40,19 @@ def optimal_gains(mdp: Model, start: int, stop: int, prices: bool = False) -> np
 
 
 def optimal_plans(mdp: Model, times: Any, bias: bool = False) -> Plans:
-    """At each of `times`: J*_t, an optimal action in each state and, if asked for, the optimal bias.
+    """The optimal gain, an optimal policy and, if asked for, the optimal bias, at each of n times.
 
-    The bias is zero in the first start state; without `bias` it has no columns. States that can never be
-    reached get action 0 and the lowest bias. These plans are blind to any cost limit.
+    The gains are certified as in `NonStationaryMDP.optimal_gains`, but are blind to any cost limit. States
+    that can never be reached get action 0 and the lowest bias.
+
+    Args:
+        mdp: A model with no terminal states.
+        times: The steps at which the model is frozen.
+        bias: Whether to give the bias.
+
+    Returns:
+        A named tuple of `gain` (n,), `policy` (n, S) and `bias` (n, S). The bias is 0 in the first start
+            state, and has no columns unless it was asked for.
     """
     refuse_terminal_states(mdp)
     times = np.atleast_1d(mdp.model_times(times))

@@ -60,9 +60,15 @@ def lipschitz_constants(
 
 
 def changes(mdp: Model, times: Any, wasserstein: bool = False) -> Changes:
-    """The largest change in r, and in a row of P, from each of `times` to the next of them.
+    """The largest change in r, and in a row of P, from each of some times to the next of them.
 
-    Rows are compared in L1 norm, or in W1 distance under the model's metric if `wasserstein`.
+    Args:
+        mdp: A finite model.
+        times: A sequence of steps, in any order.
+        wasserstein: Whether rows are compared in W1 distance under the model's metric, and not in L1 norm.
+
+    Returns:
+        A named tuple of the arrays `reward` and `transition`, each one shorter than `times`.
     """
     times = mdp.model_times(times)
     if times.ndim != 1:

@@ -4,21 +4,25 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 from scipy.optimize import linprog
 
 from ns_envs import NonStationaryMDP, analysis, solve_average_reward
 from timing.findings import Section, Table, Target, duration, figure
+from timing.playing import run_rate
 from timing.stopwatch import Setup
 from timing.tasks import HORIZON, SIZED, drifting, model
 
 SAMPLED_TIMES = 8
+MIXED_STATES, COMPONENTS = 50, 4
 LARGEST_DENSE = 100  # beyond it, the dense peers take seconds for each snapshot
 ALMOST_ONE = 1 - 1e-12  # as a discount, it keeps the equations of a multichain policy solvable
 
 
 def oracles(setup: Setup) -> Section:
     rows, speedups, errors = [], [], []
+    _load_gain_solvers()
     for family in SIZED:
         short = _model(family, 10, 400)
         short.optimal_gains(), short.variation_budget(), short.lipschitz_constants()  # loads the kernels
@@ -34,12 +38,12 @@ def oracles(setup: Setup) -> Section:
                 peers = [duration(iteration), figure(iteration / per_step) + "×", duration(program)]
                 speedups.append(iteration / per_step)
                 errors.append(error)
-            whole = [
+            others = [
                 setup.best(make),
                 setup.best(NonStationaryMDP.variation_budget, functools.partial(_emptied, mdp)),
                 setup.best(NonStationaryMDP.lipschitz_constants, functools.partial(_emptied, mdp)),
             ]
-            rows.append([family, f"{mdp.n_states:,}", duration(per_step), *peers, *map(duration, whole)])
+            rows.append([family, f"{mdp.n_states:,}", duration(per_step), *peers, *map(duration, others)])
     columns = [
         "",
         "States",
@@ -59,6 +63,36 @@ def oracles(setup: Setup) -> Section:
     yield Table("Oracles", note, columns, rows)
     yield Target("optimal_gains(), against cold NumPy policy iteration", min(speedups), "×", at_least=25)
     yield Target("optimal_gains(), distance from policy iteration's gain", max(errors), "", at_most=1e-8)
+
+
+def whole(setup: Setup) -> Section:
+    """Whole horizons: the gains of large models, the budgets of default ones, and a user's mixture."""
+    horizon, size = setup.steps(HORIZON), setup.sizes[-1]
+    _load_gain_solvers()
+    solve, budget = NonStationaryMDP.optimal_gains, NonStationaryMDP.variation_budget
+    gains = {
+        family: setup.best(solve, functools.partial(_model, family, size, horizon))
+        for family in ("Queue", "GridWorld", "Routing", "RandomMDP")
+    }
+    budgets = {
+        family: setup.best(budget, functools.partial(_emptied, _model(family, None, horizon)))
+        for family in ("Queue", "Inventory")
+    }
+    own = _mixture(horizon)
+    budgets["a dense mixture"] = setup.best(budget, functools.partial(_emptied, model(own)))
+    rows = [[f"optimal_gains() on {name}, {size:,} states", duration(time)] for name, time in gains.items()]
+    rows += [[f"variation_budget() on {name}", duration(time)] for name, time in budgets.items()]
+    note = (
+        f"Over {horizon:,} steps of drift. The budgets of the families are at their default sizes. "
+        f"The mixture has {MIXED_STATES} states and {COMPONENTS} components, with an array of weights."
+    )
+    yield Table("Whole horizons", note, ["", "Time"], rows)
+    yield Target("optimal_gains() for 100,000 steps at 1,000 states", max(gains.values()), " s", at_most=1.5)
+    slowest = max(budgets["Queue"], budgets["Inventory"])
+    yield Target("variation_budget() on default Queue and Inventory", 1e3 * slowest, " ms", at_most=5)
+    family = drifting("RandomMDP", None, horizon, n_states=MIXED_STATES)
+    lag = run_rate(setup, "ns-nac", family) / run_rate(setup, "ns-nac", own)
+    yield Target("NS-NAC's time on a user's mixture, against a family", lag, "×", at_most=1.25)
 
 
 def large(setup: Setup) -> Section:
@@ -116,7 +150,20 @@ def _peers(setup: Setup, mdp: NonStationaryMDP) -> tuple[float, float, float]:
     return iteration / len(times), setup.best(lambda: solve_all(linear_program)) / len(times), error
 
 
-def _model(family: str, size: int, horizon: int) -> NonStationaryMDP:
+def _load_gain_solvers() -> None:
+    for size in (10, 100):  # the larger is solved by iteration, which is compiled apart
+        _model("RandomMDP", size, 400).optimal_gains()
+
+
+def _mixture(horizon: int) -> gym.Env:
+    rng, shape = np.random.default_rng(0), (COMPONENTS, MIXED_STATES, 4)
+    P, r = rng.dirichlet(np.ones(MIXED_STATES), shape), rng.random(shape)
+    weights = 1.1 + np.sin(np.linspace(0, 4 * np.pi, horizon)[:, None] + np.arange(COMPONENTS))
+    weights /= weights.sum(axis=1, keepdims=True)
+    return gym.make("ns_envs/Tabular-v0", mdp=NonStationaryMDP.mixture(P, r, weights))
+
+
+def _model(family: str, size: int | None, horizon: int) -> NonStationaryMDP:
     return model(drifting(family, size, horizon))
 
 

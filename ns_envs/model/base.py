@@ -106,7 +106,7 @@ class Model(SourcedModel):
         return float(self._needed_costs([checks.integer("t", t)]).limit[0])
 
     def excess_costs(self, times: np.ndarray, states: np.ndarray, actions: np.ndarray) -> np.ndarray:
-        """c_t(s, a) - b_t for some steps."""
+        """The cost less its limit, for each of some steps and the state and action that go with it."""
         excess, steps = np.empty(len(times)), self.source.block_steps
         for part in (slice(first, first + steps) for first in range(0, len(times), steps)):
             costs = self._needed_costs(times[part])
@@ -115,7 +115,12 @@ class Model(SourcedModel):
         return excess
 
     def change_points(self) -> np.ndarray:
-        """The first step after each jump in P or r, or in a cost or its limit. Gradual change has none."""
+        """The first step after each jump in P or r, or in a cost or its limit. Gradual change has none.
+
+        Held snapshots, Piecewise and schedules state where they may jump, and a step at which nothing changes
+        is left out. Blends have no jumps. In a mixture or a model of functions, a jump is a change in P, or
+        in r, that is over ten times those of the step or episode before it and after it.
+        """
         tick, steps, stated = self.tick, self.source.block_steps, self.source.jumps()
         if self.constraint and stated is not None:
             stated = np.append(stated, self.constraint.limit.change_points())
@@ -146,11 +151,12 @@ class Model(SourcedModel):
 
     @property
     def may_terminate(self) -> bool:
+        """Whether any state is terminal."""
         return bool(self.terminal.any())
 
     @property
     def has_regret(self) -> bool:
-        """Whether dynamic regret is defined."""
+        """Whether dynamic regret is defined, as it is in the continuing and episodic settings."""
         return self.setting in ("continuing", "episodic")
 
     @functools.cached_property
@@ -227,6 +233,7 @@ class Model(SourcedModel):
             yield int(times[0]), self.block(times)
 
     def content(self) -> Iterator[Any]:
+        """Arrays that fix the dynamics and rewards at every step. The benchmark keys its runs by them."""
         tables = None
         for first, block in self.blocks():
             yield from self.costs(first + np.arange(len(block.frames.price))) or ()

@@ -26,18 +26,7 @@ def model_arguments(
     episode_length: int | None = None,
     **options: Any,
 ) -> dict[str, Any]:
-    """An episodic model in which `envs[i]` holds from step `times[i]`, or blends linearly into the next.
-
-    Rewards keep their own scale. If the environments end their episodes in different states, as lakes
-    with different holes do, one state is added, and every episode that terminates ends there.
-
-    Args:
-        envs: Environments or IDs with a table `P`, such as FrozenLake, CliffWalking and Taxi.
-        times: By default, evenly spaced over the horizon.
-        horizon: In steps; 1,000 episodes by default.
-        episode_length: By default the first environment's time limit, or 100 if it has none.
-        options: Those of `NonStationaryMDP`.
-    """
+    """The arguments of the model that `NonStationaryMDP.from_gymnasium` describes."""
     if not isinstance(envs, list | tuple) or not envs:
         raise ValueError(f"envs={envs!r} is not allowed: give a list of toy-text environments or IDs.")
     made = [gym.make(env) if isinstance(env, str) else env for env in envs]

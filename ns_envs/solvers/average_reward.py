@@ -79,11 +79,24 @@ class Snapshot(NamedTuple):
 
 
 def solve_average_reward(P: Any, r: Any) -> Solution:
-    """Solve the MDP with transitions `P` and rewards `r`, in any layout that `NonStationaryMDP` takes.
+    """The optimal gain, a bias and an optimal policy of one stationary MDP.
 
-    The model may be periodic, slowly mixing or multichain. The policy has the optimal gain from every state.
-    The bias is that policy's: it solves the optimality equations, and has mean zero under each of the
-    policy's stationary distributions.
+    The MDP may be periodic, slowly mixing or multichain. The method is multichain policy iteration
+    (Puterman, Markov Decision Processes, 1994, section 9.2). Policies are evaluated by elimination without
+    subtraction (Grassmann, Taksar and Heyman, 1985), which loses no digits however slowly a chain mixes.
+
+    Elimination is refused past 2 GB. A chain with local moves, such as a queue, stays far below that. With
+    random moves the time grows as the cube of the number of states, which is practical up to a few thousand.
+
+    Args:
+        P: Transitions, in any layout that `NonStationaryMDP` takes.
+        r: Rewards, likewise.
+
+    Returns:
+        A named tuple of `gain`, `bias` and `policy`, each with an entry for each state. The policy has the
+            optimal gain from every state. The bias is that policy's: it solves the optimality equations, and
+            has mean zero under each of the policy's stationary distributions. Where several policies have
+            the optimal gain, it need not be the highest of their biases.
     """
     from ns_envs.solvers.driver import GainSolver
     from ns_envs.solvers.elimination import good_ordering
