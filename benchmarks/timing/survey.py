@@ -90,7 +90,7 @@ def _row(setup: Setup, feature: Feature) -> list[str]:
     wrap = getattr(wrappers, feature.wrapper, lambda env: env)
     sized = {"horizon": setup.steps(feature.horizon)} if feature.horizon else {}
     few = {name: min(steps, FEW_STEPS) for name, steps in sized.items()}
-    options = sized | feature.options
+    options: dict[str, Any] = sized | feature.options
 
     def make(**others: Any) -> gym.Env:
         return wrap(gym.make(feature.env_id, **options | others))
