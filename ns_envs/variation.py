@@ -41,7 +41,9 @@ def variation_budget(mdp: Any, measure: Callable[[np.ndarray], Changes] | None =
     """`measure` stands in for `changes`, on a model that has no tables."""
     measure = measure or functools.partial(changes, mdp)
     if "budget" not in mdp.cache:
-        total = sum(([part.sum() for part in measure(times)] for times in mdp.outline()), np.zeros(2))
+        total = np.zeros(2)
+        for times in mdp.outline():
+            total += [part.sum() for part in measure(times)]
         mdp.cache["budget"] = Budget(*total.tolist())
     return mdp.cache["budget"]
 
