@@ -169,8 +169,12 @@ def execute(
     planned = plan.pairs(experiment, command)
     store = Store(folder / "store")
     inputs = Inputs(folder, store.records)
-    plan.validate(plan.jobs(inputs.keyed(planned), folder, store.records))
-    with contextlib.closing(open_pool(plan.context(timeout), workers, scheduler)) as pool, locked(folder):
+    jobs = plan.jobs(inputs.keyed(planned), folder, store.records)
+    with contextlib.ExitStack() as stack:
+        pool = stack.enter_context(contextlib.closing(open_pool(plan.context(timeout), workers, scheduler)))
+        pool.expect(jobs)
+        plan.validate(jobs)
+        stack.enter_context(locked(folder))
         store.refresh()  # A command that held the lock may have done some of the jobs.
         pairs, earlier = inputs.keyed(planned), [] if replace else manifest.read(folder)
         everything, left_out = manifest.merge(

@@ -1,6 +1,7 @@
 import contextlib
 import errno
 import pickle
+import queue
 import signal
 import socket
 import subprocess
@@ -21,7 +22,7 @@ import ns_bench
 import ns_envs
 from ns_bench import runner
 from ns_bench.__main__ import main
-from ns_bench.execution.jobs import Context
+from ns_bench.execution.jobs import Context, Record
 from ns_bench.execution.pool import LocalPool
 from ns_bench.execution.worker import Worker
 from ns_bench.experiment.code import installation
@@ -276,6 +277,15 @@ def test_workers_begin_with_different_agents_so_that_each_is_compiled_once(monke
     with contextlib.closing(LocalPool(Context({}, {}, []), 3)) as pool:
         done = [job for job, _ in pool.do(jobs)]
     assert sorted(played[:3]) == list("abc") and sorted(map(id, done)) == sorted(map(id, jobs))
+
+
+def test_a_spare_worker_rehearses_only_built_in_agents_and_from_the_last(monkeypatch):
+    outcomes, do = queue.SimpleQueue(), Worker.do
+    monkeypatch.setattr(Worker, "do", lambda worker, job: outcomes.put((pickle.loads(job), do(worker, job))))
+    with contextlib.closing(LocalPool(Context({}, {}, []), 2)) as pool:
+        pool.expect([SimpleNamespace(agent=agent) for agent in (None, "random", "ns-nac", "mine:Coin")])
+        rehearsed = [outcomes.get(timeout=120) for _ in range(2)]
+    assert rehearsed == [("ns-nac", Record({}, {})), ("random", Record({}, {}))]
 
 
 def test_a_file_system_without_locks_is_explained(home, capsys, monkeypatch):

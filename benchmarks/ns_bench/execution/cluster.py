@@ -43,6 +43,9 @@ class ClusterPool:
         shared = pickle.dumps(dataclasses.replace(context, path=[], installation=installation()))
         self._shared = self._client.submit(bytes, shared, pure=False)
 
+    def expect(self, jobs: Sequence[Job]) -> None:
+        """A shared cluster is given no work that may be wasted."""
+
     def do(self, jobs: Sequence[Job]) -> Iterator[tuple[Job, Outcome]]:
         ending = distributed.as_completed(loop=self._client.loop)
 

@@ -49,11 +49,17 @@ class Lab:
         warnings.filterwarnings("ignore", ".*Overriding environment")  # by a module that is imported again
 
     def do(self, message: bytes, counting: Callable[[bool], None]) -> Record:
-        """The record of a pickled job. `counting` is told when the agent's own work starts and pauses."""
+        """The record of a pickled job. `counting` is told when the agent's own work starts and pauses.
+
+        In place of a job, the name of a built-in agent asks for a rehearsal.
+        """
         if self._met_a_class:  # cloudpickle would reuse a script's class, as the last run left it
             gc.collect()
         self._watcher.begin()
-        job: Job = pickle.loads(message)
+        job: Job | str = pickle.loads(message)
+        if isinstance(job, str):
+            _rehearse(job)
+            return Record({}, {})
         self._met_a_class = isinstance(job.agent, type)
         if job.task.module:
             importlib.import_module(job.task.module)
@@ -112,13 +118,13 @@ class Lab:
 def _load(agent: str | type) -> str:
     """Import an agent, so that this is not timed, and give the module that defines it."""
     if catalogue.is_built_in(agent) and traits(catalogue.agent_class(agent)).packages:
-        _warm_up(agent)
+        _rehearse(agent)
     return catalogue.agent_class(agent).__module__
 
 
 @functools.cache
-def _warm_up(name: str) -> None:
-    """A tiny run, in which the agent's own libraries do what they leave until their first use."""
+def _rehearse(name: str) -> None:
+    """A tiny run, in which the agent's libraries do what they leave until their first use."""
     for task in REHEARSALS:
         env = gym.make(task, horizon=300)
         with contextlib.suppress(ValueError):  # it does not play this kind of task

@@ -1,5 +1,6 @@
 """Spreads jobs over this machine's cores."""
 
+import contextlib
 import queue
 import threading
 from collections import deque
@@ -11,10 +12,14 @@ import joblib
 
 from ns_bench.execution.jobs import Context, Job, Outcome
 from ns_bench.execution.worker import Worker
+from ns_bench.experiment.catalogue import is_built_in
 from ns_envs import checks
 
 
 class Pool(Protocol):
+    def expect(self, jobs: Sequence[Job]) -> None:
+        """A hint that these are likely to come. It returns at once, and does none of them."""
+
     def do(self, jobs: Sequence[Job]) -> Iterator[tuple[Job, Outcome]]:
         """Each job with its outcome, as soon as it ends."""
 
@@ -45,8 +50,16 @@ class LocalPool:
         self._claimed: list[deque[Job]] = [deque() for _ in self._workers]
         self._running: list[Job | None] = [None for _ in self._workers]
         self._played: set[Any] = set()  # the agents that have ended a job, and so are compiled
+        self._waiting_is_over = threading.Event()
+
+    def expect(self, jobs: Sequence[Job]) -> None:
+        """While the command checks the agents from the first, a spare core compiles them from the last."""
+        agents = dict.fromkeys(job.agent for job in jobs if job.agent and is_built_in(job.agent))
+        if len(self._workers) > 1:
+            threading.Thread(target=self._rehearse, args=[agents], daemon=True).start()
 
     def do(self, jobs: Sequence[Job]) -> Iterator[tuple[Job, Outcome]]:
+        self._waiting_is_over.set()
         by_mdp: dict[str, deque[Job]] = {}
         for job in jobs:
             by_mdp.setdefault(job.task_key, deque()).append(job)
@@ -69,6 +82,7 @@ class LocalPool:
         return [job for job in self._running if job]
 
     def close(self) -> None:
+        self._waiting_is_over.set()
         with self._lock:
             self._unclaimed.clear()
             self._claimed = [deque() for _ in self._workers]
@@ -80,6 +94,12 @@ class LocalPool:
         for thread in self._threads:
             if thread.is_alive():
                 thread.join()
+
+    def _rehearse(self, agents: dict[Any, None]) -> None:
+        with contextlib.suppress(OSError):  # if no process can be started, the first job will say so
+            for agent in reversed(agents):
+                if not self._waiting_is_over.is_set():
+                    self._workers[-1].do(cloudpickle.dumps(agent))
 
     def _drive(self, i: int, done: queue.SimpleQueue[tuple[Job, Outcome | Exception]]) -> None:
         while job := self._next(i):
