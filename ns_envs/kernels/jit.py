@@ -137,7 +137,7 @@ def _compile(function: Callable[..., Any], **options: Any) -> Kernel:
     # What is left unsaid would be taken from the first caller, and then cached.
     options |= {"error_model": "numpy", "fastmath": False, "boundscheck": None}
     dispatcher = linking.LinkingDispatcher(function, {}, options)
-    if all(map(is_ours, hooks)):
+    if all(isinstance(getattr(hook, "_cache", None), SharedCache) for hook in hooks):  # none calls a user's
         with contextlib.suppress(RuntimeError):  # no writable folder for the cache
             dispatcher._cache = SharedCache(function)
     return dispatcher

@@ -5,7 +5,7 @@ import numpy as np
 
 import ns_agents
 from ns_envs import NonStationaryMDP
-from ns_envs.env import ModelEnv
+from ns_envs.env import ModelEnv, NonStationaryEnv
 from ns_envs.kernels import hot
 from ns_envs.model.task import TaskModel
 
@@ -48,3 +48,19 @@ def test_the_loop_plays_a_world_that_reacts():
     run = ns_agents.run(ns_agents.make("random", env), env)
     pulls_so_far = np.cumsum(np.eye(2)[run.actions], axis=0)[np.arange(HORIZON), run.actions]
     np.testing.assert_array_equal(run.rewards, 1 / pulls_so_far)
+
+
+def test_an_edited_step_kernel_is_not_replaced_by_the_cached_one():
+    def first_reward(paid):
+        @hot
+        def pay(rules, world, frame, cursor, action):
+            return paid, paid, False, False
+
+        class Paying(NonStationaryEnv):
+            step_kernel = staticmethod(pay)
+
+        env = Paying(NonStationaryMDP.from_snapshots([np.ones((1, 2, 1))], [np.zeros((1, 2))], [0], HORIZON))
+        env.reset(seed=0)
+        return env.step(0)[1]
+
+    assert [first_reward(1.0), first_reward(2.0)] == [1.0, 2.0]
