@@ -49,7 +49,7 @@ def _factorized(cells: pd.Series) -> tuple[np.ndarray, pd.Index]:
 
 
 def _texts(cells: pd.Index | pd.Series) -> list[str]:
-    written = cells if cells.dtype == object else cells.astype(str)  # a table's objects are already text
+    written = cells if pd.api.types.infer_dtype(cells) == "string" else cells.astype(str)  # which is slow
     return [text.strip() for text in written.where(cells.notna(), "").tolist()]
 
 

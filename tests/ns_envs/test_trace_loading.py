@@ -303,3 +303,11 @@ def test_masked_values_and_an_indented_total_are_not_data(load):
         load_trace(np.ma.array([1, 999, 3], mask=[0, 1, 0]))
     with pytest.raises(ValueError, match=r"Row 4 .* total"):
         load("shop,day,sold\na,Mon,1\na,Tue,2\n,Total,3\n", "sold")
+
+
+def test_an_index_of_objects_and_an_array_of_bytes_are_read_as_text():
+    sales = pd.Series(1, pd.to_datetime(["2024-01-01 09:00", "2024-01-01 17:00", "2024-01-02 12:00"]))
+    assert load_trace(sales.groupby(sales.index.date).sum(), time="index").tolist() == [2, 1]
+    stores = pd.DataFrame({"units": [4, 5, 6]}, pd.Index([1, "web", 1], name="store"))
+    assert load_trace(stores, where={"store": 1}).tolist() == [4, 6]
+    assert load_trace(np.array([b"3", b"7"])).tolist() == [3, 7]
