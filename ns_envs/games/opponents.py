@@ -12,6 +12,7 @@ from ns_envs import checks
 from ns_envs.games.stepping import BEST_RESPONSE, FIXED, LEARNER, Q_LEARNING
 from ns_envs.kernels.jit import kernel
 from ns_envs.model import inputs
+from ns_envs.model.inputs import ROUNDING
 
 BUILT_IN = {"random": FIXED, "best-response": BEST_RESPONSE, "q-learning": Q_LEARNING}
 
@@ -99,7 +100,7 @@ def _write_if_plain(policy: np.ndarray, out: np.ndarray) -> bool:
         total = 0.0
         for chance in policy[state]:
             total += chance if chance >= 0 else np.inf
-        if abs(total - 1) > inputs.ROUNDING:
+        if abs(total - 1) > ROUNDING:
             return False
         for action in range(policy.shape[1]):
             out[state, action] = policy[state, action] / total
