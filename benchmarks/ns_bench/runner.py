@@ -123,7 +123,7 @@ def run(
         workers: The number of local processes, by default one for each core.
         scheduler: A Dask scheduler's address, or a cluster or client, whose workers do the runs instead.
         timeout: Seconds after which a run fails. Starting a worker, building the task and compiling with
-            numba do not count, here or in a run's `seconds`.
+            numba do not count, here or in a run's `seconds`. Compiling past ten minutes does count here.
         replace: Leave the runs of earlier commands out of the report. They stay stored.
         report: If false, write only `runs.csv`, and remove a report that no longer matches it.
 

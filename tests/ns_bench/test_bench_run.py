@@ -265,6 +265,14 @@ def test_compiling_counts_neither_in_the_time_of_a_run_nor_against_its_limit(hom
     assert list(runs["status"]) == ["ok"] and 0 < runs["seconds"][0] < 4
 
 
+def test_a_run_that_hangs_in_the_compiler_still_times_out(home, monkeypatch):
+    monkeypatch.setattr("ns_bench.execution.worker.FREE_COMPILING_SECONDS", 0.5)
+    (home / "stuck.py").write_text(SLOW_TO_COMPILE.replace("sleep(4)", "sleep(30)"))
+    with pytest.warns(UserWarning, match="1 of 1 runs failed"):
+        ns_bench.run(agents="stuck:Agent", seeds=1, timeout=1, **SMALL)
+    assert "TimeoutError" in next(Path("results/failures").iterdir()).read_text()
+
+
 def test_workers_begin_with_different_agents_so_that_each_is_compiled_once(monkeypatch):
     together, played = threading.Barrier(3, timeout=60), []
 

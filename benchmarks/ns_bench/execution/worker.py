@@ -22,6 +22,7 @@ _THREAD_LIMITS = (
     *("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"),
     *("VECLIB_MAXIMUM_THREADS", "NUMBA_NUM_THREADS"),
 )
+FREE_COMPILING_SECONDS = 600  # any more count, or an agent that compiles for ever would never time out
 
 
 class Worker:
@@ -58,7 +59,8 @@ class Worker:
             late.set()
             _kill(process)
 
-        alarm = _Alarm(self.context.timeout, give_up)
+        limit = self.context.timeout
+        alarm, backstop = _Alarm(limit, give_up), _Alarm(limit and limit + FREE_COMPILING_SECONDS, give_up)
         try:
             if self._closed:
                 raise EOFError
@@ -66,19 +68,21 @@ class Worker:
                 _send(process.stdin, message)
             while isinstance(reply := pickle.load(process.stdout), bool):
                 alarm.count(reply)
+                backstop.count(True)
             return reply
         except (EOFError, OSError, pickle.UnpicklingError):
             with contextlib.suppress(subprocess.TimeoutExpired):
                 process.wait(timeout=0 if self._closed else 5)
             self._stop()
             if late.is_set():
-                return f"TimeoutError: The run took over {self.context.timeout:g} s, the limit of --timeout."
+                return f"TimeoutError: The run took over {limit:g} s, the limit of --timeout."
             return (
                 f"The worker process died with exit code {process.returncode}. "
                 "A negative code is a signal: -9 often means that memory ran out."
             )
         finally:
             alarm.count(False)
+            backstop.count(False)
             if late.is_set():  # the reply came just too soon to be lost, but the process is gone
                 self._stop()
 
