@@ -31,9 +31,7 @@ class Factors(NamedTuple):
     value: np.ndarray
     stay: np.ndarray  # the inverse pivots: how often a position is visited before a later one is
     work: np.ndarray
-    marks: (
-        np.ndarray
-    )  # (3, n): the last row to touch each column; a row's later columns; its earlier, as bits
+    marks: np.ndarray  # (3, n): each column's last row; a row's later columns; its earlier, as bits
 
 
 class Ordering(NamedTuple):
@@ -129,7 +127,7 @@ def factorise(
         for word in range(lowest >> 6, (i >> 6) + 1):
             while earlier[word]:
                 j = 64 * word + lowest_bit(earlier[word])
-                earlier[word] &= earlier[word] - 1
+                earlier[word] ^= np.int64(1) << (j & 63)  # x & (x - 1) would overflow on the top bit
                 share = load(work, j)
                 store(work, j, 0.0)
                 if j < n - n_pins:
