@@ -9,7 +9,7 @@ import numpy as np
 from scipy.optimize import linprog
 
 from ns_envs import NonStationaryMDP, analysis, solve_average_reward
-from timing.findings import Section, Table, Target, duration, figure
+from timing.findings import Comparison, Section, Table, Target, duration, figure
 from timing.playing import run_rate
 from timing.stopwatch import Setup
 from timing.tasks import HORIZON, SIZED, drifting, model
@@ -21,7 +21,7 @@ ALMOST_ONE = 1 - 1e-12  # as a discount, it keeps the equations of a multichain 
 
 
 def oracles(setup: Setup) -> Section:
-    rows, speedups, errors = [], [], []
+    rows, pairs, errors = [], [], []
     _load_gain_solvers()
     for family in SIZED:
         short = _model(family, 10, 400)
@@ -36,7 +36,7 @@ def oracles(setup: Setup) -> Section:
             if size <= LARGEST_DENSE:
                 iteration, program, error = _peers(setup, mdp)
                 peers = [duration(iteration), figure(iteration / per_step) + "×", duration(program)]
-                speedups.append(iteration / per_step)
+                pairs.append((1 / per_step, 1 / iteration))
                 errors.append(error)
             others = [
                 setup.best(make),
@@ -61,7 +61,8 @@ def oracles(setup: Setup) -> Section:
         "The last three columns are for the whole horizon."
     )
     yield Table("Oracles", note, columns, rows)
-    yield Target("optimal_gains(), against cold NumPy policy iteration", min(speedups), "×", at_least=25)
+    ours, theirs = min(pairs, key=lambda pair: pair[0] / pair[1])
+    yield Comparison("Optimal gain, up to 100 states", ours, "NumPy policy iteration", theirs, at_least=25)
     yield Target("optimal_gains(), distance from policy iteration's gain", max(errors), "", at_most=1e-8)
 
 
