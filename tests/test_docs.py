@@ -19,10 +19,30 @@ def name(page):
     return str(page.relative_to(ROOT))
 
 
+# What a tutorial's prose says of its results. An assert in the page would fail on a reader's own data.
+CLAIMS = {
+    "real-demand.md": """
+mean = profits.mean()
+assert mean["tracker"] < mean["fixed"] < 0.95 * best < mean["weekly"] < best
+""",
+    "new-algorithm.md": """
+from pathlib import Path
+assert (runs["status"] == "ok").all() and len(ns_bench.exponents(growth)) == 2
+for file in "report.html", "leaderboard.tex", "results.tex", "runs.csv", "../growth/sweep_exponents.tex":
+    assert Path("comparison", file).exists(), file
+""",
+    "deep-rl.md": """
+loss = np.diff(run.regret, prepend=0)
+after = np.searchsorted(run.times, mdp.change_points())
+assert loss[after].mean() > 2 * loss[after - 1].mean() and (runs["status"] == "ok").all()
+""",
+}
+
+
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=name)
 def test_the_examples_run(page, tmp_path):
     script = tmp_path / "example.py"
-    script.write_text("\n".join(examples(page)), encoding="utf-8")
+    script.write_text("\n".join([*examples(page), CLAIMS.get(page.name, "")]), encoding="utf-8")
     result = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
 
@@ -44,7 +64,7 @@ def test_the_api_reference_has_every_public_name():
 
 def test_the_architecture_names_files_that_exist():
     text = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
-    packages = [ROOT / "ns_envs", ROOT / "ns_agents", ROOT / "benchmarks/ns_bench"]
+    packages = [ROOT / "ns_envs", ROOT / "ns_agents", ROOT / "benchmarks/ns_bench", ROOT]
     for package, section in zip(packages, text.split("\n## ")[1:], strict=True):
         files = re.findall(r"`([\w/]+\.py)`", section)
         assert files
