@@ -28,7 +28,8 @@ class JaxAgent(abc.ABC):
 
     They treat episodes, and choose `gamma`, as an `SB3Agent` does. A loss that is not finite fails the run
     with a `FloatingPointError`. The first run in a process compiles. So does another size of network,
-    observation, action, batch or rollout, another remedy, or a change of `normalize_advantage`.
+    observation, action, batch or rollout, another remedy, or a change of `normalize_advantage`. Making one
+    turns off JAX's asynchronous dispatch on the CPU for the process, which changes no result.
 
     Args:
         preset: None for the tuned settings, or a name in the class's `presets`.
