@@ -45,8 +45,8 @@ docs: $(TEST_ENV)/installed
 	NO_MKDOCS_2_WARNING=1 $(TEST_ENV)/bin/mkdocs build
 	@echo "To read the manual, run '$(PYTHON) -m http.server --bind 127.0.0.1 --directory site' and open the address that it prints."
 
-speed: $(BENCH_ENV)/installed $(PEER_ENV)/installed
-	$(BENCH_ENV)/bin/python benchmarks/speed.py --peers $(PEER_ENV)/bin/python $(ARGS)
+speed: $(TEST_ENV)/installed $(PEER_ENV)/installed
+	$(TEST_ENV)/bin/python benchmarks/speed.py --peers $(PEER_ENV)/bin/python $(ARGS)
 
 $(BENCH_ENV)/installed: EXTRAS := sb3,bench
 $(TEST_ENV)/installed: EXTRAS := dev
