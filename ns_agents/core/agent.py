@@ -52,7 +52,9 @@ class Agent(abc.ABC):
             `has_paper_preset`. A parameter that you pass overrides both.
         horizon: The number of steps in a run. It is read from our environments and from `DriftParameters`.
         reward_range: The lowest and the highest reward, read from our environments. An agent that relies on
-            it refuses a reward outside it, so pass it if a wrapper changes the rewards.
+            it refuses a reward outside it, so pass it if a wrapper changes the rewards. Under
+            `preset="paper"`, rewards that lie within [0, 1] keep that range. A learner refuses a model with a
+            penalty a million times the spread of the other rewards, which the penalty would hide.
         budget: For an agent that is told it, the variation budget: (reward, transition), or a total, which
             is split equally. It is read from our environments. A change of reward counts as a share of the
             model's own range of rewards, whatever a wrapper pays.

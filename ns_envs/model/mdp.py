@@ -47,6 +47,7 @@ class NonStationaryMDP(Model):
         n_states: S.
         n_actions: A.
         horizon: The number of steps.
+        episode_length: H in the episodic setting, and otherwise None.
         start: The probability of starting in each state.
         terminal: A mask of the states that end an episode.
     """
