@@ -40,7 +40,7 @@ plugins:
             docstring_style: google
             docstring_options: { warn_missing_types: false, returns_multiple_items: false, returns_named_value: false }
             docstring_section_style: list
-            filters: ["!^_"]
+            filters: ["!^_", "!^(block_around|costs_around|compiles_on)$"]
             heading_level: 3
             line_length: 80
             members_order: source

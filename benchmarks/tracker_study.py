@@ -31,7 +31,6 @@ PUBLISHED = [
     "restart-q-ucb",
 ]
 ALL_RIVALS = [*PUBLISHED, "psrl", "q-learning"]
-STRONGEST = ["discounted-ucrl2", "sw-ucrl2-cw", "ns-nac", "restart-q-ucb", "psrl", "q-learning"]
 FLOOR = 0.01  # of random play's regret
 
 
@@ -59,23 +58,22 @@ HORIZONS = [5000, 20_000, 80_000, 320_000, 1_000_000]
 
 class Group(NamedTuple):
     envs: list[Any]
-    rivals: list[str]  # all run with their defaults
-    tuned: list[str]  # these are also tuned for each task
+    rivals: list[str]  # each plays with its defaults, and tuned for each task
     seeds: int = 2
     trials: int = 20
 
 
 GROUPS = {
-    "hard": Group(HARD, ALL_RIVALS, STRONGEST),
-    "changing": Group(CHANGING, PUBLISHED, PUBLISHED, 3, 30),
-    "stationary": Group(["*-Stationary"], ALL_RIVALS, ALL_RIVALS, 2, 30),
-    "unseen": Group(UNSEEN, PUBLISHED, PUBLISHED),
+    "hard": Group(HARD, ALL_RIVALS),
+    "changing": Group(CHANGING, PUBLISHED, 3, 30),
+    "stationary": Group(["*-Stationary"], ALL_RIVALS, 2, 30),
+    "unseen": Group(UNSEEN, PUBLISHED),
 }
 
 
 def tune(out: Path, workers: int | None, groups: dict[str, Group]) -> None:
     for title, group in groups.items():
-        for name in group.tuned:
+        for name in group.rivals:
             if not (tuned := out / f"{title}-{name}.toml").exists():
                 draft = out / "draft.toml"
                 effort: dict[str, Any] = {"seeds": group.seeds, "trials": group.trials}
@@ -85,7 +83,7 @@ def tune(out: Path, workers: int | None, groups: dict[str, Group]) -> None:
 
 def compare(out: Path, workers: int | None, groups: dict[str, Group]) -> None:
     for title, group in groups.items():
-        files = [tomllib.loads((out / f"{title}-{name}.toml").read_text("utf-8")) for name in group.tuned]
+        files = [tomllib.loads((out / f"{title}-{name}.toml").read_text("utf-8")) for name in group.rivals]
         agents = ["tracker", *group.rivals, *(entry for file in files for entry in file["agents"])]
         runs = ns_bench.run(envs=group.envs, agents=agents, out=out, workers=workers, report=False)
         regret = excess_regret(runs)

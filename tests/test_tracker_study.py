@@ -13,9 +13,7 @@ def test_regret_is_a_floored_ratio_of_means_over_seeds():
 
 
 def test_the_study_tunes_a_rival_and_compares_with_it(tmp_path, capsys):
-    group = tracker_study.Group(
-        [tracker_study.task("Queue-Drift", horizon=2000)], ["ns-nac"], ["ns-nac"], 1, 2
-    )
+    group = tracker_study.Group([tracker_study.task("Queue-Drift", horizon=2000)], ["ns-nac"], 1, 2)
     tracker_study.tune(tmp_path, 1, {"changing": group})
     tracker_study.compare(tmp_path, 1, {"changing": group})
     row = next(line for line in capsys.readouterr().out.splitlines() if line.startswith("| Queue-Drift"))

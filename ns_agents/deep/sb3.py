@@ -285,13 +285,6 @@ def _refusing_spaces(algorithm: Any, env: gym.Env) -> Iterator[None]:
     """Turn SB3's and torch's complaints about spaces into errors that give the remedy."""
     try:
         yield
-    except RuntimeError as error:
-        if "kernel size" not in str(error).lower():
-            raise
-        raise ValueError(
-            f"Pictures of shape {env.observation_space.shape} are too small for this network's convolutions. "
-            'CnnPolicy needs at least 36 by 36 pixels: use ObservePixels(size=36), or policy="MlpPolicy".'
-        ) from error
     except (AssertionError, NotImplementedError) as error:
         if "space" not in str(error).lower():
             raise
@@ -299,6 +292,13 @@ def _refusing_spaces(algorithm: Any, env: gym.Env) -> Iterator[None]:
             f"{algorithm.__name__} cannot take the observations {env.observation_space} with the actions "
             f'{env.action_space}. SB3 says: {error}\nUse "dqn" for Discrete actions, "sac" for a Box '
             'and "ppo" for either. gymnasium.wrappers.FlattenObservation makes nested observations a Box.'
+        ) from error
+    except RuntimeError as error:
+        if "kernel size" not in str(error).lower():
+            raise
+        raise ValueError(
+            f"Pictures of shape {env.observation_space.shape} are too small for this network's convolutions. "
+            'CnnPolicy needs at least 36 by 36 pixels: use ObservePixels(size=36), or policy="MlpPolicy".'
         ) from error
 
 
