@@ -176,3 +176,8 @@ def test_a_line_with_a_failed_run_has_no_exponent(failed):
     runs = swept([(100, 1), (400, 1), (1600, 1)], lambda T, B: T**0.5)
     runs.loc[failed, "regret"] = np.nan
     assert exponents(runs)["exponent"].isna().tolist() == [True]
+
+
+def test_a_task_that_is_not_scored_does_not_count_in_the_leaderboards_time():
+    runs = runs_of(a=[[0.1], [np.nan], [np.nan]]).assign(seconds=[1.0, 50.0, 60.0])
+    assert stats.leaderboard(runs)["seconds"].tolist() == [1.0]

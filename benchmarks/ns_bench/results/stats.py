@@ -170,7 +170,8 @@ def leaderboard(runs: pd.DataFrame, shared: bool = False, measure: str | None = 
             - `iqm` is the interquartile mean. `low` and `high` bound its 95% interval, which comes from
               resampling the seeds within each task.
             - `tasks` and `runs` count what was scored, and `complete` says whether that is the whole table.
-            - `seconds` is the median time of a run, and `over_limit` counts the runs that break a limit.
+            - `seconds` is the median time of a run on those tasks, and `over_limit` counts the runs that
+              break a limit.
     """
     measure = checks.choice("measure", measure or board_measure(runs).name, scaled_measures(runs))
     scores = _scores(runs, runs[measure])
@@ -178,9 +179,9 @@ def leaderboard(runs: pd.DataFrame, shared: bool = False, measure: str | None = 
     if shared:
         scores = scores.dropna(axis="columns", how="all").dropna()
         broken = broken[broken.set_index(["env", "seed"]).index.isin(scores.index)]
-    by_agent = runs.groupby("agent", sort=False)
-    told, seconds = by_agent["told"].agg(_all_told), by_agent["seconds"].median()
     scored = runs["env"].isin(runs["env"][runs[measure].notna()])
+    told = runs.groupby("agent", sort=False)["told"].agg(_all_told)
+    seconds = runs["seconds"].where(scored | ~scored.any()).groupby(runs["agent"]).median()
     rows = []
     for agent in scores.columns.intersection(runs["agent"][scored], sort=False) if scored.any() else scores:
         own = scores[agent].dropna()
