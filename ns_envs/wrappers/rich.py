@@ -55,20 +55,20 @@ class ObserveRich(Emitting):
             )
         if shuffle_every:
             _check_clock(env, shuffle_every)
-        checks.fits_in_memory("ObserveRich", self._n_states * (4 * size + 5 * signal), "Use a smaller size.")
+        checks.fits_in_memory("ObserveRich", self._n_states * (12 * size + 9 * signal), "Use a smaller size.")
         self.size, self.signal, self.shuffle_every = size, signal, shuffle_every
 
         generator = stream(self.drift_seed, CODE_STREAM)
         self._codes = distinct_codes(generator, self._n_states, signal)
         basis, triangle = np.linalg.qr(generator.standard_normal((size, size)))
-        self._basis = (basis * np.sign(np.diag(triangle))).T.astype(np.float32)  # U', whatever QR's signs
-        self._clean = np.where(self._codes, np.float32(1), np.float32(-1)) @ self._basis[:signal]
-        self._reach = np.ones(size, np.float32)
+        self._basis = _on_grid(basis * np.sign(np.diag(triangle))).T  # U', whatever QR's signs
+        self._clean = (np.where(self._codes, 1.0, -1.0) @ self._basis[:signal]).astype(np.float32)
+        self._reach = np.ones(size)
         self._reach[:signal] = min(self.noise, 1 - ROUNDING)
         self._period, self._order = 0, np.arange(size)
 
         bound = ((self._reach + (np.arange(size) < signal)) @ np.abs(self._basis)).max() * (1 + ROUNDING)
-        self.observation_space = gym.spaces.Box(-float(bound), float(bound), (size,), np.float32)
+        self.observation_space = gym.spaces.Box(-np.float32(bound), np.float32(bound), (size,), np.float32)
 
     def decode(self, observation: Any, t: int | None = None) -> int:
         """The state behind an observation. With shuffling, `t` is its `info["t"]`, by default the latest."""
@@ -86,12 +86,21 @@ class ObserveRich(Emitting):
         return observation[self._order]
 
     def _noise(self, steps: int) -> np.ndarray:
-        return ((2 * self._generator.random((steps, self.size), np.float32) - 1) * self._reach) @ self._basis
+        draws = (2 * self._generator.random((steps, self.size), np.float32) - 1) * self._reach
+        return (_on_grid(draws) @ self._basis).astype(np.float32)
 
     def _order_in(self, period: int) -> np.ndarray:
         if period == 0:
             return np.arange(self.size)
         return stream(self.drift_seed, SHUFFLE_STREAM, period).permutation(self.size)
+
+
+def _on_grid(values: np.ndarray) -> np.ndarray:
+    """Sums of products of these are exact in float64, so no order of summing changes an observation.
+
+    BLAS chooses that order by the processor and the number of threads, and a network magnifies a last bit.
+    """
+    return np.round(values * 2**23) / 2**23
 
 
 def _check_clock(env: gym.Env, shuffle_every: int) -> None:

@@ -1,5 +1,8 @@
 import itertools
+import os
 import pickle
+import subprocess
+import sys
 
 import gymnasium as gym
 import numpy as np
@@ -173,3 +176,17 @@ def test_a_shuffle_that_no_step_would_see_is_warned_of():
 def test_refusals(build, message):
     with pytest.raises(ValueError, match=message):
         build()
+
+
+def test_vectors_do_not_depend_on_the_number_of_threads():
+    program = """
+import hashlib, gymnasium as gym, ns_envs
+env = ns_envs.wrappers.ObserveRich(gym.make("ns_envs/Inventory-Piecewise-v0"))
+seen = [env.reset(seed=0)[0], *(env.step(1)[0] for _ in range(1000))]
+print(hashlib.sha256(b"".join(seen)).hexdigest())
+"""
+    one, two = (
+        subprocess.check_output([sys.executable, "-c", program], env=os.environ | {"OPENBLAS_NUM_THREADS": n})
+        for n in "12"
+    )
+    assert one == two
