@@ -3,6 +3,7 @@
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
 from timing.findings import Section, Table, Target, duration
 from timing.stopwatch import ALL_CORES, Setup, launch
@@ -25,7 +26,7 @@ def start(setup: Setup) -> Section:
     times = {}
     for name, program in programs.items():
         with tempfile.TemporaryDirectory() as empty:
-            cache = {} if setup.tiny else {"NUMBA_CACHE_DIR": empty}
+            cache: dict[str, Any] = {} if setup.tiny else {"NUMBA_CACHE_DIR": empty}
             times[name] = [launch([sys.executable, "-c", program], **cache).seconds for _ in range(2)]
     (cold, cached), (example_cold, _) = times.values()
     note = (
