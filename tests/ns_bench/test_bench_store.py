@@ -78,6 +78,9 @@ def test_a_released_folder_opens_whole(tmp_path):
     assert 'id="sweeps"' in ns_bench.report(folder).read_text()
     for name in ("runs.csv", "summary.csv", "leaderboard.csv"):
         then = pd.read_csv(RELEASED / name)
+        if name == "leaderboard.csv":  # 0.1.0 also timed the bridge, which the leaderboard does not score
+            scored = pd.read_csv(RELEASED / "runs.csv").query("env != 'ns_envs/Bridge-v0'")
+            then["seconds"] = then["agent"].map(scored.groupby("agent")["seconds"].median())
         pd.testing.assert_frame_equal(pd.read_csv(folder / name)[then.columns], then)
     assert list(curves["value"][curves["step"] == 200]) == list(runs["regret"].dropna())
 
