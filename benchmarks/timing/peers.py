@@ -78,7 +78,6 @@ def ns_gym_rates() -> dict[str, float]:
     planner, snapshot = RATS(lake.action_space, max_depth=5), lake.get_planning_env()
     return {
         "ns-gym rats": best_rate(lambda: planner.act(observation, snapshot), 1, tries=1),
-        "ns-gym lake": step_rate(lake),
         "ns-gym bridge": step_rate(drifting(NSBridgeWrapper, "ns_gym/Bridge-v0")),
     }
 

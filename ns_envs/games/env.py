@@ -106,8 +106,7 @@ class GameEnv(NonStationaryEnv):
             self._seated.hear(self._mind.unheard[: status["n_unheard"]])
             status["n_unheard"] = 0
             if t >= status["due"]:
-                self._seated.write_policy(self._mind.policy)
-                period = game.opponent.period
+                self._mind.policy[:], period = self._seated.policy(), game.opponent.period
                 status["due"], status["best_gain"] = t - t % period + period, np.nan
             end = min(end, int(status["due"]), t + MOST_UNHEARD)
         status["end"] = end

@@ -10,9 +10,7 @@ import numpy as np
 
 from ns_envs import checks
 from ns_envs.games.stepping import BEST_RESPONSE, FIXED, LEARNER, Q_LEARNING
-from ns_envs.kernels.jit import kernel
 from ns_envs.model import inputs
-from ns_envs.model.inputs import ROUNDING
 
 BUILT_IN = {"random": FIXED, "best-response": BEST_RESPONSE, "q-learning": Q_LEARNING}
 
@@ -80,31 +78,14 @@ class SeatedAgent:
             told = {"opponent_action": theirs} if sees else {}
             self.agent.observe(state, own, reward, next_state, False, truncated, **told)
 
-    def write_policy(self, out: np.ndarray) -> None:
+    def policy(self) -> np.ndarray:
         try:
             given = self.agent.policy() if hasattr(self.agent, "policy") else None
         except NotImplementedError:
             given = None
         if given is None:
             given = [self.agent.act(state) for state in range(self._shape[0])]
-        given = inputs.numbers(name := "The opponent's policy", given)
-        # This may happen at every step, and the full check takes longer than all the rest of one.
-        if given.shape != self._shape or not _write_if_plain(given, out):
-            out[:] = inputs.policy_table(name, given, *self._shape)
-
-
-@kernel
-def _write_if_plain(policy: np.ndarray, out: np.ndarray) -> bool:
-    """Write a policy whose rows are plainly distributions, without their rounding. Otherwise give False."""
-    for state in range(len(policy)):
-        total = 0.0
-        for chance in policy[state]:
-            total += chance if chance >= 0 else np.inf
-        if abs(total - 1) > ROUNDING:
-            return False
-        for action in range(policy.shape[1]):
-            out[state, action] = policy[state, action] / total
-    return True
+        return inputs.policy_table("The opponent's policy", given, *self._shape)
 
 
 def _learner(opponent: str | type, game: Any) -> str | type:
